@@ -1,0 +1,1 @@
+"""The data that turnloom hands out and stores. Nothing here knows a wire."""

@@ -1,0 +1,60 @@
+"""Why a turn did not complete, and every exception that turnloom raises."""
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from .turns import Turn
+
+FailureKind = Literal["provider", "transport", "cut", "unreadable", "limit"]
+
+
+class Failure(Struct, frozen=True):
+    """The value of `Turn.error`. `code` is the provider's own; `retry_after` is in seconds."""
+
+    kind: FailureKind
+    message: str
+    code: str | None = None
+    http_status: int | None = None
+    retryable: bool = False
+    retry_after: float | None = None
+
+
+class TurnloomError(Exception):
+    """The base of every exception that turnloom raises."""
+
+
+class MisuseError(TurnloomError, ValueError):
+    """The caller asked for something that can never work, such as an unknown wire."""
+
+
+class RenderError(TurnloomError, ValueError):
+    """A history cannot be sent, or `strict=True` forbids the change that sending it needs."""
+
+
+class StorageError(TurnloomError, ValueError):
+    """Data cannot be stored, or stored data is damaged or from a newer format version."""
+
+
+class TurnError(TurnloomError):
+    """A turn did not complete. `turn` holds whatever arrived."""
+
+    def __init__(self, turn: "Turn") -> None:
+        super().__init__(turn)
+        self.turn = turn
+
+    def __str__(self) -> str:
+        error = self.turn.error
+        if error is None:
+            return f"the turn is {self.turn.status}"
+        code = f" ({error.code})" if error.code else ""
+        return f"the turn is {self.turn.status}: {error.message}{code}"
+
+
+class BadInput(Exception):
+    """Stops reading. It never reaches a caller: the assembler turns it into a failed turn."""
+
+    def __init__(self, message: str, kind: FailureKind = "unreadable") -> None:
+        super().__init__(message)
+        self.failure = Failure(kind, message)

@@ -1,0 +1,58 @@
+"""What a live view is told. Parts and turns in events are public projections."""
+
+from msgspec import Struct
+
+from .parts import Part
+from .turns import Turn
+
+
+class _Event(Struct, frozen=True, tag_field="kind"):
+    pass
+
+
+class TurnStarted(_Event, frozen=True, tag="turn_started"):
+    """Always the first event."""
+
+    wire: str
+    provider: str
+    model: str | None = None
+    id: str | None = None
+
+
+class PartStarted(_Event, frozen=True, tag="part_started"):
+    """`turn.parts[index]` has begun. Its text or arguments follow as deltas."""
+
+    index: int
+    part: Part
+
+
+class TextDelta(_Event, frozen=True, gc=False, tag="text_delta"):
+    index: int
+    text: str
+
+
+class ReasoningDelta(_Event, frozen=True, gc=False, tag="reasoning_delta"):
+    index: int
+    text: str
+
+
+class ToolInputDelta(_Event, frozen=True, gc=False, tag="tool_input_delta"):
+    index: int
+    text: str
+
+
+class PartFinished(_Event, frozen=True, tag="part_finished"):
+    """Comes once for every part that started, even a cut one, and overrides its start and its deltas."""
+
+    index: int
+    part: Part
+
+
+class TurnFinished(_Event, frozen=True, tag="turn_finished"):
+    """Always the last event, whatever the turn's status."""
+
+    turn: Turn
+
+
+Delta = TextDelta | ReasoningDelta | ToolInputDelta
+Event = TurnStarted | PartStarted | TextDelta | ReasoningDelta | ToolInputDelta | PartFinished | TurnFinished

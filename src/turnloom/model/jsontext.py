@@ -1,0 +1,100 @@
+"""JSON as providers send it: bounded in depth and size, and mended where a surrogate pair was split."""
+
+import json
+import math
+import re
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from .errors import BadInput
+from .limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+# Each match ends at a comma or opening bracket outside any string, so matches count values.
+_NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:.|\Z)', re.DOTALL)
+
+
+class NotJson(ValueError):
+    """The text does not parse. `truncated` says that more text could have completed it."""
+
+    def __init__(self, *, truncated: bool) -> None:
+        super().__init__("not JSON")
+        self.truncated = truncated
+
+
+def parse(data: bytes, mended: dict[str, str] | None = None) -> Any:
+    """The value of a JSON document, with U+FFFD for lone surrogates and bad bytes.
+
+    `mended` is given for a provider's event. It receives each repaired string with its original, so that a pair
+    split across deltas can be rejoined. There NaN and infinities, which servers put in log probabilities, become
+    `None`; elsewhere they are not JSON.
+    """
+    if len(data) > 2 * MAX_JSON_VALUES and next(islice(_NEXT_VALUE.finditer(data), MAX_JSON_VALUES, None), None):
+        raise BadInput(f"a JSON document holds more than {MAX_JSON_VALUES:,} values", "limit")
+    try:
+        try:
+            value = _decode(data)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            value = _parse_leniently(data, mended, truncated="truncated" in str(error))
+    except RecursionError:
+        raise _too_deep() from None
+    if len(data) > 2 * MAX_JSON_DEPTH and data.count(b"[") + data.count(b"{") > MAX_JSON_DEPTH:
+        _check_depth(value)
+    return value
+
+
+def dump(value: Any) -> str:
+    """Compact JSON, with keys in their own order."""
+    return _encode(value).decode()
+
+
+def mend(text: str) -> str:
+    """The text with adjacent surrogate halves joined and lone ones replaced by U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def mend_all(value: Any, mended: dict[str, str] | None = None) -> Any:
+    """A copy of plain data with every string mended; see `parse` for `mended`."""
+    if isinstance(value, str):
+        whole = mend(value)
+        if mended is not None and whole != value:
+            mended[whole] = value
+        return whole
+    if isinstance(value, dict):
+        return {mend_all(key): mend_all(item, mended) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mend_all(item, mended) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        if mended is None:
+            raise ValueError("JSON has no NaN or infinity")
+        return None
+    return value
+
+
+def _parse_leniently(data: bytes, mended: dict[str, str] | None, *, truncated: bool) -> Any:
+    try:
+        return mend_all(json.loads(data.decode("utf-8", "replace")), mended)
+    except ValueError:
+        raise NotJson(truncated=truncated) from None
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for node in level
+            if type(node) in (dict, list)
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> BadInput:
+    return BadInput(f"JSON is nested too deeply: more than {MAX_JSON_DEPTH} levels", "limit")

@@ -1,0 +1,27 @@
+"""How much input one turn may hold."""
+
+from msgspec import Struct
+
+from .errors import BadInput, MisuseError
+
+MIB = 1024 * 1024
+
+# Fixed, not settings: past these, comparing or storing a value would exhaust the stack or the memory.
+MAX_JSON_DEPTH = 256
+MAX_JSON_VALUES = 2_000_000
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """Past any of these the turn fails, keeps its parts so far, and reading stops."""
+
+    max_event_bytes: int = 32 * MIB
+    max_turn_bytes: int = 256 * MIB
+    max_parts: int = 10_000
+
+    def __post_init__(self) -> None:
+        if min(self.max_event_bytes, self.max_turn_bytes, self.max_parts) < 1:
+            raise MisuseError("every limit must be at least 1")
+
+
+def event_too_large(limit: int) -> BadInput:
+    return BadInput(f"an event is larger than the limit of {limit:,} bytes (Limits.max_event_bytes)", "limit")

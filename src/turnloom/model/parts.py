@@ -1,0 +1,216 @@
+"""The parts of a turn or message. Each `to_public` names the fields that it keeps."""
+
+import base64
+from typing import Any, ClassVar, Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
+
+from .errors import MisuseError
+from .masking import Masked
+
+PartStatus = Literal["done", "cut", "withdrawn"]
+SUMMARY_SEPARATOR = "\n\n"
+
+
+def freeze_list(struct: Struct, field: str) -> None:
+    value = getattr(struct, field)
+    if isinstance(value, list):
+        force_setattr(struct, field, tuple(value))
+
+
+class ReasoningState(Masked, frozen=True):
+    """What the typed fields cannot hold. Only the wire that wrote `payload` may parse it."""
+
+    provider: str
+    payload: str
+
+    _hidden: ClassVar[tuple[str, ...]] = ("payload",)
+
+    def payload_for(self, provider: str) -> str | None:
+        """The payload for its issuer, and `None` for anyone else."""
+        return self.payload if provider == self.provider else None
+
+
+class Citation(Struct, frozen=True):
+    """The public view of a source: where it is, its title, and the text quoted."""
+
+    url: str | None = None
+    title: str | None = None
+    text: str | None = None
+
+
+class Plain(Struct, frozen=True, tag_field="kind", tag="plain"):
+    """Reasoning in the model's own words."""
+
+    text: str
+
+
+class Summary(Struct, frozen=True, tag_field="kind", tag="summary"):
+    """The provider's gloss of the reasoning."""
+
+    parts: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        freeze_list(self, "parts")
+
+
+class Redacted(Struct, frozen=True, tag_field="kind", tag="redacted"):
+    """Reasoning that the provider withheld."""
+
+
+class _Part(Masked, frozen=True, kw_only=True, tag_field="kind"):
+    status: PartStatus = "done"
+    state: ReasoningState | None = None
+
+    @property
+    def kind(self) -> str:
+        """The tag that names this type in JSON."""
+        return str(self.__struct_config__.tag)
+
+    def as_text(self) -> str | None:
+        """A `Text`'s prose, and `None` for any other part."""
+        return None
+
+
+class Text(_Part, frozen=True, tag="text"):
+    """Prose, or with `refusal=True` the model's refusal."""
+
+    text: str
+    citations: tuple[Citation, ...] = ()
+    refusal: bool = False
+
+    def __post_init__(self) -> None:
+        freeze_list(self, "citations")
+
+    def as_text(self) -> str:
+        return self.text
+
+    def to_public(self) -> "Text":
+        return Text(self.text, self.citations, self.refusal, status=self.status)
+
+
+class Reasoning(_Part, frozen=True, tag="reasoning"):
+    """One reasoning artifact as issued. A signed one must never be edited."""
+
+    provider: str
+    item_id: str | None = None
+    signature: str | None = None
+    encrypted: str | None = None
+    text: Plain | Summary | Redacted | None = None
+    tokens: int | None = None
+    bound_tool_call_id: str | None = None
+
+    _hidden: ClassVar[tuple[str, ...]] = ("signature", "encrypted")
+
+    @classmethod
+    def opaque(cls, provider: str) -> Self:
+        """An empty artifact of `provider`, to fill with the `with_` methods."""
+        return cls(provider)
+
+    def with_item_id(self, item_id: str | None) -> Self:
+        return replace(self, item_id=item_id)
+
+    def with_signature(self, signature: str | None) -> Self:
+        return replace(self, signature=signature)
+
+    def with_encrypted(self, encrypted: str | None) -> Self:
+        return replace(self, encrypted=encrypted)
+
+    def with_text(self, text: Plain | Summary | Redacted | str | None) -> Self:
+        return replace(self, text=Plain(text) if isinstance(text, str) else text)
+
+    def with_tokens(self, tokens: int | None) -> Self:
+        return replace(self, tokens=tokens)
+
+    def with_bound_tool_call_id(self, bound_tool_call_id: str | None) -> Self:
+        return replace(self, bound_tool_call_id=bound_tool_call_id)
+
+    def display_text(self) -> str | None:
+        """The readable text, or `None` if there is none."""
+        if isinstance(self.text, Summary):
+            return SUMMARY_SEPARATOR.join(filter(None, self.text.parts)) or None
+        return self.text.text or None if isinstance(self.text, Plain) else None
+
+    def has_replay_state(self) -> bool:
+        return bool(self.signature or self.encrypted or self.item_id or self.state)
+
+    def to_public(self) -> "Reasoning":
+        return Reasoning(
+            self.provider,
+            item_id=self.item_id,
+            text=self.text,
+            tokens=self.tokens,
+            bound_tool_call_id=self.bound_tool_call_id,
+            status=self.status,
+        )
+
+
+class ToolUse(_Part, frozen=True, tag="tool_use"):
+    """A call. `arguments` is the raw text and `input` its value, or `None` if it is cut or not JSON."""
+
+    id: str
+    name: str
+    input: Any
+    arguments: str = ""
+    server: bool = False
+
+    def to_public(self) -> "ToolUse":
+        return ToolUse(self.id, self.name, self.input, self.arguments, self.server, status=self.status)
+
+
+class Media(_Part, frozen=True, tag="media"):
+    """An image, audio or a file: its bytes, or where it is. A string given for `data` is read as base64."""
+
+    media_type: str
+    data: bytes | None = None
+    url: str | None = None
+
+    # Not secret, but megabytes of it would drown a log.
+    _hidden: ClassVar[tuple[str, ...]] = ("data",)
+
+    def __post_init__(self) -> None:
+        if (self.data is None) == (self.url is None):
+            raise MisuseError("Media takes either data or url")
+        given: object = self.data
+        if isinstance(given, str):
+            try:
+                force_setattr(self, "data", base64.b64decode(given, validate=True))
+            except ValueError:
+                raise MisuseError("Media.data must be bytes, or a base64 string") from None
+
+    def to_public(self) -> "Media":
+        return Media(self.media_type, self.data, self.url, status=self.status)
+
+
+class ToolResult(_Part, frozen=True, tag="tool_result"):
+    """The application's answer to a call."""
+
+    tool_use_id: str
+    content: str | tuple[Text | Media, ...]
+    is_error: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.content, list | tuple):
+            force_setattr(self, "content", tuple(Text(p) if isinstance(p, str) else p for p in self.content))
+
+    @classmethod
+    def error(cls, tool_use_id: str, text: str) -> Self:
+        """Tells the model that the tool failed."""
+        return cls(tool_use_id, text, is_error=True)
+
+    def to_public(self) -> "ToolResult":
+        content = self.content if isinstance(self.content, str) else tuple(p.to_public() for p in self.content)
+        return ToolResult(self.tool_use_id, content, self.is_error, status=self.status)
+
+
+class Native(_Part, frozen=True, tag="native"):
+    """A block with no type of ours. All of it is in `state`."""
+
+    type: str
+
+    def to_public(self) -> "Native":
+        return Native(self.type, status=self.status)
+
+
+Part = Text | Reasoning | ToolUse | ToolResult | Media | Native

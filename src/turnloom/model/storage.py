@@ -1,0 +1,65 @@
+"""Histories as versioned JSON. docs/formats.md describes the format."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from .errors import StorageError
+from .turns import Message, Turn
+
+FORMAT = "turnloom.history"
+VERSION = 1
+
+
+def dumps(history: Iterable[Message | Turn]) -> bytes:
+    """The history as JSON. It holds signatures: keep it on the server."""
+    if isinstance(history, Message | Turn):
+        raise StorageError("dumps takes a history: pass [turn], not turn")
+    try:
+        entries = msgspec.to_builtins(list(history))
+        # What cannot be loaded must not be stored.
+        msgspec.convert(entries, list[Message | Turn])
+        # As text, an input keeps its key order and number spelling in a database that normalises JSON.
+        _recode_inputs(entries, _encode_input)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StorageError(f"the history cannot be stored: {error}") from None
+    document = {"format": FORMAT, "version": VERSION, "history": entries}
+    try:
+        return msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        # Only an escape can spell half a surrogate pair, and msgspec writes none.
+        return json.dumps(document, separators=(",", ":")).encode()
+
+
+def loads(data: bytes | str) -> list[Message | Turn]:
+    """The history that `dumps` stored."""
+    try:
+        document = json.loads(bytes(data) if isinstance(data, memoryview) else data)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StorageError(f"the stored history is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise StorageError(f'this is not a stored history: it lacks "format": "{FORMAT}"')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise StorageError("the stored history is damaged: it has no format version")
+    if version > VERSION:
+        raise StorageError(f"the history has format version {version}, newer than {VERSION}: upgrade turnloom")
+    try:
+        msgspec.convert(document.get("history"), list[Message | Turn])
+        _recode_inputs(document["history"], json.loads)
+        return msgspec.convert(document["history"], list[Message | Turn])
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StorageError(f"the stored history is damaged: {error}") from None
+
+
+def _encode_input(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def _recode_inputs(entries: list[dict[str, Any]], recode: Callable[[Any], Any]) -> None:
+    for entry in entries:
+        for part in entry["parts"]:
+            if part["kind"] == "tool_use":
+                part["input"] = recode(part["input"])

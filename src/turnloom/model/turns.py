@@ -1,0 +1,120 @@
+"""A history's two kinds of entry: the provider's turns and the application's messages."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .errors import Failure, TurnError
+from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, freeze_list
+
+Role = Literal["system", "user", "assistant"]
+TurnStatus = Literal["complete", "incomplete", "failed"]
+StopReason = Literal["end", "tool_use", "length", "refusal", "pause", "other"]
+
+
+class Usage(Struct, frozen=True):
+    """Token counts, `None` where the provider gave none. Input includes the cache; output includes reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
+    """One assistant response."""
+
+    parts: tuple[Part, ...]
+    wire: str
+    provider: str
+    model: str | None = None
+    id: str | None = None
+    status: TurnStatus = "complete"
+    stop_reason: StopReason | None = None
+    raw_stop_reason: str | None = None
+    usage: Usage = Usage()
+    error: Failure | None = None
+    state: ReasoningState | None = None
+    public: bool = False
+    # Calls that looked runnable when they finished, until the provider took them back or answered them itself.
+    void_call_ids: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        freeze_list(self, "parts")
+        freeze_list(self, "void_call_ids")
+
+    @property
+    def text(self) -> str:
+        """All the prose, except what the provider withdrew."""
+        return "".join(part.text for part in self.parts if isinstance(part, Text) and part.status != "withdrawn")
+
+    @property
+    def tool_calls(self) -> tuple[ToolUse, ...]:
+        """The calls to run. There are none unless the turn is complete, so a retry never runs a tool twice."""
+        if self.status != "complete":
+            return ()
+        void = set(self.void_call_ids)
+        calls = (part for part in self.parts if isinstance(part, ToolUse) and not part.server)
+        return tuple(call for call in calls if call.status == "done" and call.input is not None and call.id not in void)
+
+    def to_public(self) -> "Turn":
+        """A projection that is safe to show, and that `render` refuses."""
+        return Turn(
+            tuple(part.to_public() for part in self.parts),
+            self.wire,
+            self.provider,
+            model=self.model,
+            id=self.id,
+            status=self.status,
+            stop_reason=self.stop_reason,
+            raw_stop_reason=self.raw_stop_reason,
+            usage=self.usage,
+            error=self.error,
+            public=True,
+            void_call_ids=self.void_call_ids,
+        )
+
+    def raise_for_status(self) -> Self:
+        """Raises `TurnError` unless the turn is complete."""
+        if self.status != "complete":
+            raise TurnError(self)
+        return self
+
+    def without_reasoning(self) -> Self:
+        """A copy for when the system prompt or the tools have changed under Claude's signatures."""
+        return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, Reasoning)))
+
+
+class Message(Struct, frozen=True, tag_field="kind", tag="message"):
+    """What the application writes. Tool results are parts of a user message."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+    def __post_init__(self) -> None:
+        freeze_list(self, "parts")
+
+    @classmethod
+    def system(cls, text: str) -> Self:
+        return cls("system", (Text(text),))
+
+    @classmethod
+    def user(cls, *parts: Part | str) -> Self:
+        return cls("user", _as_parts(parts))
+
+    @classmethod
+    def assistant(cls, *parts: Part | str) -> Self:
+        return cls("assistant", _as_parts(parts))
+
+    def to_public(self) -> "Message":
+        return Message(self.role, tuple(part.to_public() for part in self.parts))
+
+
+History = Sequence[Message | Turn]
+
+
+def _as_parts(given: tuple[Part | str, ...]) -> tuple[Part, ...]:
+    return tuple(Text(part) if isinstance(part, str) else part for part in given)
