@@ -1,0 +1,108 @@
+"""The AWS binary event stream, with both checksums verified.
+
+A frame's JSON does not name its event, so each payload is wrapped as boto3 does it: `{name: payload}`.
+InvokeModel's `chunk` frames are unwrapped to the event inside, and exceptions become `{"error": ...}`.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+from zlib import crc32
+
+import msgspec
+
+from ..model.errors import BadInput
+from ..model.limits import event_too_large
+
+PRELUDE = struct.Struct(">III")
+_CHECKSUM_BYTES = 4
+_MAX_HEADER_BYTES = 128 * 1024
+_BYTES, _STRING = 6, 7
+_FIXED_VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+
+
+class _Chunk(msgspec.Struct):
+    inner: bytes = msgspec.field(name="bytes")
+
+
+class _Exception(msgspec.Struct):
+    message: str | None = None
+    capitalised: str | None = msgspec.field(default=None, name="Message")
+
+
+class EventStreamFramer:
+    __slots__ = ("_buffer", "_headers", "_limit", "_raw_headers", "_wrapper", "torn")
+
+    def __init__(self, max_event_bytes: int) -> None:
+        self._limit = max_event_bytes
+        self._buffer = bytearray()
+        # Deltas repeat the same header bytes, so the last reading is kept.
+        self._raw_headers: bytes | None = None
+        self._headers: dict[str, str] = {}
+        self._wrapper = b""
+        self.torn = False
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        buffer = self._buffer
+        buffer += chunk
+        while len(buffer) >= PRELUDE.size:
+            length, header_bytes, checksum = PRELUDE.unpack_from(buffer)
+            if crc32(buffer[:8]) != checksum:
+                raise BadInput("an event-stream frame is corrupt: its prelude checksum does not match")
+            if length > self._limit:
+                raise event_too_large(self._limit)
+            body_start, body_end = PRELUDE.size + header_bytes, length - _CHECKSUM_BYTES
+            if header_bytes > _MAX_HEADER_BYTES or body_start > body_end:
+                raise BadInput("an event-stream frame is corrupt: its lengths do not fit")
+            if len(buffer) < length:
+                return
+            frame = bytes(buffer[:body_end])
+            if crc32(frame) != int.from_bytes(buffer[body_end:length]):
+                raise BadInput("an event-stream frame is corrupt: its message checksum does not match")
+            del buffer[:length]
+            if frame[PRELUDE.size : body_start] != self._raw_headers:
+                self._take_headers(frame[PRELUDE.size : body_start])
+            body = frame[body_start:] or b"{}"
+            yield self._wrapper + body + b"}" if self._wrapper else self._unwrap(body)
+
+    def close(self) -> Iterable[bytes]:
+        self.torn = bool(self._buffer)
+        return ()
+
+    def _take_headers(self, raw: bytes) -> None:
+        self._raw_headers, self._headers = raw, _string_headers(raw)
+        name = self._headers.get(":event-type", "")
+        ordinary = self._headers.get(":message-type", "event") == "event" and name != "chunk"
+        self._wrapper = b"{%b:" % msgspec.json.encode(name) if ordinary else b""
+
+    def _unwrap(self, body: bytes) -> bytes:
+        headers = self._headers
+        if headers.get(":message-type", "event") == "event":
+            try:
+                return msgspec.json.decode(body, type=_Chunk).inner
+            except (ValueError, RecursionError):
+                raise BadInput("an InvokeModel chunk does not hold base64 bytes") from None
+        try:
+            exception = msgspec.json.decode(body, type=_Exception)
+        except (ValueError, RecursionError):
+            exception = _Exception()
+        code = headers.get(":exception-type") or headers.get(":error-code")
+        message = exception.message or exception.capitalised or headers.get(":error-message")
+        return msgspec.json.encode({"error": {"code": code, "message": message}})
+
+
+def _string_headers(raw: bytes) -> dict[str, str]:
+    headers, at = {}, 0
+    try:
+        while at < len(raw):
+            name_end = at + 1 + raw[at]
+            name, kind, at = raw[at + 1 : name_end], raw[name_end], name_end + 1
+            if kind in (_BYTES, _STRING):
+                start, at = at + 2, at + 2 + int.from_bytes(raw[at : at + 2])
+                headers[name.decode("utf-8", "replace")] = raw[start:at].decode("utf-8", "replace")
+            else:
+                at += _FIXED_VALUE_BYTES[kind]
+    except LookupError:
+        at = -1
+    if at != len(raw):
+        raise BadInput("an event-stream frame is corrupt: its headers do not parse")
+    return headers
