@@ -1,0 +1,228 @@
+"""The one owner of a turn's state.
+
+Three rules hold whatever a reader asks for:
+
+1. Parts are numbered as they start. Each starts once, grows only while open, and finishes once.
+2. Events hold public projections only.
+3. A turn is complete only if its reader said so, and a failure has no way out.
+"""
+
+import re
+from hashlib import blake2b
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ..model import jsontext
+from ..model.errors import BadInput, Failure
+from ..model.events import Event, PartFinished, PartStarted, TurnStarted
+from ..model.masking import redact
+from ..model.parts import Media, Native, Part, PartStatus, Reasoning, Redacted, Text, ToolUse
+from ..model.turns import StopReason, Turn, TurnStatus, Usage
+from .drafts import CallDraft, Draft, GrowingDraft, MediaDraft, ReasoningDraft, TextDraft
+from .notes import Notes, pack
+
+DERIVED_ID = re.compile(r"call_tl[0-9a-f]{20}")
+_D = TypeVar("_D", bound=Draft)
+
+
+class Builder:
+    def __init__(self, wire: str, provider: str, max_parts: int) -> None:
+        self.wire = wire
+        self.provider = provider
+        self.id: str | None = None
+        self.model: str | None = None
+        self.notes: Notes = {}
+        self.drafts: list[Draft] = []
+        self.events: list[Event] = []
+        self.status: TurnStatus = "incomplete"
+        self.stop_reason: StopReason | None = None
+        self.raw_stop_reason: str | None = None
+        # The current event's repaired strings, each with its original; see `jsontext.parse`.
+        self.mended: dict[str, str] = {}
+        self.halves_held = 0
+        self._max_parts = max_parts
+        self._started = False
+        self._error: Failure | None = None
+        self._void_call_ids: dict[str, None] = {}
+
+    # What a reader learns about the turn
+
+    def identify(self, id: str | None, model: str | None) -> None:
+        """Takes the first id and model that the stream names."""
+        self.id = self.id or id
+        self.model = self.model or model
+        if self.id or self.model:
+            self.start()
+
+    def start(self) -> None:
+        if not self._started:
+            self._started = True
+            self.events.append(TurnStarted(self.wire, self.provider, self.model, self.id))
+
+    def stop(self, raw: str | None, reason: StopReason | None) -> None:
+        self.raw_stop_reason, self.stop_reason = raw, reason
+
+    def void(self, call: CallDraft) -> None:
+        """Keeps a call that has already finished out of `tool_calls`."""
+        if not call.part.server:
+            self._void_call_ids[call.part.id] = None
+
+    # Starting parts
+
+    def open_text(self, *, refusal: bool = False, notes: Notes | None = None) -> TextDraft:
+        return self._add(TextDraft(len(self.drafts), Text("", refusal=refusal), notes or {}))
+
+    def open_reasoning(
+        self,
+        *,
+        item_id: str | None = None,
+        signature: str | None = None,
+        encrypted: str | None = None,
+        redacted: bool = False,
+        bound_to: str | None = None,
+        is_summary: bool = False,
+        notes: Notes | None = None,
+    ) -> ReasoningDraft:
+        part = Reasoning(self.provider, item_id, signature, encrypted, Redacted() if redacted else None, None, bound_to)
+        return self._add(ReasoningDraft(len(self.drafts), part, notes or {}, is_summary=is_summary))
+
+    def open_call(
+        self, id: str | None, name: str, *, server: bool = False, is_free_text: bool = False, notes: Notes | None = None
+    ) -> CallDraft:
+        part = ToolUse(id or self.derive_id(name), name, None, server=server)
+        return self._add(CallDraft(len(self.drafts), part, notes or {}, is_free_text=is_free_text))
+
+    def open_media(self, media: Media, notes: Notes | None = None) -> MediaDraft:
+        return self._add(MediaDraft(len(self.drafts), media, notes or {}))
+
+    def open_native(self, type: str, notes: Notes) -> Draft:
+        return self._add(Draft(len(self.drafts), Native(type), notes))
+
+    def derive_id(self, name: str) -> str:
+        """An id for the next call, on a wire that gave none. The same response always gives the same one."""
+        seed = f"{self.id}/{self.model}/{len(self.drafts)}/{name}"
+        return "call_tl" + blake2b(seed.encode(), digest_size=10).hexdigest()
+
+    def _add(self, draft: _D) -> _D:
+        if draft.index >= self._max_parts:
+            raise BadInput(f"the turn has more than the limit of {self._max_parts:,} parts (Limits.max_parts)", "limit")
+        self.start()
+        self.drafts.append(draft)
+        self.events.append(PartStarted(draft.index, draft.part.to_public()))
+        return draft
+
+    # Growing and finishing parts
+
+    def append(self, draft: GrowingDraft, text: str) -> None:
+        """Adds a delta. Text for a part that has finished is an error, since dropping it would hide a loss."""
+        if not text:
+            return
+        if not draft.is_open:
+            raise BadInput(f"a delta arrived for part {draft.index}, which had already finished")
+        if self.mended or draft.half:
+            text = self._rejoin(draft, self.mended.get(text, text))
+        if text:
+            self.events.append(draft.grow(text))
+
+    def separate_summary(self, draft: ReasoningDraft) -> None:
+        """Ends one part of a summary. Call it just before the first text of the next."""
+        if draft.is_open and draft.pieces:
+            self._release_half(draft)
+            self.events.append(draft.separate())
+
+    def rewrite(self, draft: GrowingDraft, text: str) -> None:
+        """Takes a closing event's full text. One that only extends the deltas yields a last delta."""
+        if not draft.is_open:
+            return
+        self._take_half(draft)
+        streamed = draft.text()
+        if not text.startswith(streamed):
+            draft.pieces = [text] if text else []
+        elif rest := text[len(streamed) :]:
+            self.events.append(draft.grow(rest))
+
+    def finish(self, draft: Draft, status: PartStatus = "done") -> None:
+        if not draft.is_open:
+            return
+        if isinstance(draft, GrowingDraft):
+            self._release_half(draft)
+        draft.seal(status)
+        self.events.append(PartFinished(draft.index, draft.part.to_public()))
+
+    def _rejoin(self, draft: GrowingDraft, text: str) -> str:
+        text = self._take_half(draft) + text
+        if "\ud800" <= text[-1] <= "\udbff":
+            text, draft.half = text[:-1], text[-1]
+            self.halves_held += 1
+        return jsontext.mend(text)
+
+    def _take_half(self, draft: GrowingDraft) -> str:
+        half, draft.half = draft.half, ""
+        self.halves_held -= len(half)
+        return half
+
+    def _release_half(self, draft: GrowingDraft) -> None:
+        if self._take_half(draft):
+            self.events.append(draft.grow("\ufffd"))
+
+    # Ending the turn
+
+    def complete(self) -> None:
+        """The provider has finished. Parts still open finish with it, except a call that a limit stopped short."""
+        if self.status == "failed":
+            return
+        stopped_short = self.stop_reason in ("length", "refusal")
+        for draft in self.drafts:
+            # With no arguments yet, a call that was stopped looks just like one that takes none.
+            if stopped_short and isinstance(draft, CallDraft) and draft is self.drafts[-1]:
+                self._finish_last_call(draft)
+            self.finish(draft)
+        has_calls = any(isinstance(d, CallDraft) and self._awaits_answer(d.part) for d in self.drafts)
+        if self.stop_reason in (None, "end", "tool_use"):
+            refused = any(isinstance(d, TextDraft) and d.part.refusal for d in self.drafts)
+            self.stop_reason = "tool_use" if has_calls else "refusal" if refused else "end"
+        self.status = "complete"
+
+    def _finish_last_call(self, call: CallDraft) -> None:
+        if call.is_free_text or not call.pieces:
+            if call.is_open:
+                self.finish(call, "cut")
+            elif call.part.input is not None and not call.pieces:
+                self.void(call)
+
+    def _awaits_answer(self, call: ToolUse) -> bool:
+        return not call.server and call.status != "withdrawn" and call.id not in self._void_call_ids
+
+    def fail(self, failure: Failure) -> None:
+        """Ends the turn badly. A lost connection or an early end leaves it incomplete; anything else, failed."""
+        if self.status == "failed":
+            return
+        self.status = "incomplete" if failure.kind in ("cut", "transport") else "failed"
+        signed = (draft.part for draft in self.drafts if isinstance(draft, ReasoningDraft))
+        secrets = [secret for part in signed for secret in (part.signature, part.encrypted) if secret]
+        code = failure.code and redact(failure.code, secrets)
+        self._error = replace(failure, message=redact(failure.message, secrets), code=code)
+        self.start()
+        for draft in self.drafts:
+            self.finish(draft, "cut")
+
+    def snapshot(self, usage: Usage) -> Turn:
+        return Turn(
+            tuple(map(self._part_so_far, self.drafts)),
+            self.wire,
+            self.provider,
+            model=self.model,
+            id=self.id,
+            status=self.status,
+            stop_reason=self.stop_reason if self.status == "complete" else None,
+            raw_stop_reason=self.raw_stop_reason,
+            usage=usage,
+            error=self._error,
+            state=pack(self.wire, self.provider, self.notes),
+            void_call_ids=tuple(self._void_call_ids),
+        )
+
+    def _part_so_far(self, draft: Draft) -> Part:
+        part = replace(draft.so_far(), status="cut") if draft.is_open else draft.part
+        return replace(part, state=pack(self.wire, self.provider, draft.notes)) if draft.notes else part

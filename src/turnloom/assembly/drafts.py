@@ -1,0 +1,164 @@
+"""Parts under construction. Deltas are kept in a list and joined once."""
+
+from itertools import pairwise
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..model import jsontext
+from ..model.events import Delta, ReasoningDelta, TextDelta, ToolInputDelta
+from ..model.parts import SUMMARY_SEPARATOR, Citation, Media, Part, PartStatus, Plain, Reasoning, Summary, Text, ToolUse
+from .notes import Notes
+from .partial_json import PartialJson
+
+
+class Draft:
+    """A part that does not grow, and the base of those that do.
+
+    A reader may `update` fields while the draft is open. Once it has finished, only `notes`, `signature` and
+    `encrypted` may change, because its public form has been announced.
+    """
+
+    __slots__ = ("index", "is_open", "notes", "part")
+
+    def __init__(self, index: int, part: Part, notes: Notes) -> None:
+        self.index = index
+        self.part = part
+        self.notes = notes
+        self.is_open = True
+
+    def update(self, **fields: Any) -> None:
+        self.part = replace(self.part, **fields)
+
+    def so_far(self) -> Part:
+        """The part with the content that has arrived."""
+        return self.part
+
+    def seal(self, status: PartStatus) -> None:
+        self.part = replace(self.so_far(), status=status)
+        self.is_open = False
+
+
+class MediaDraft(Draft):
+    __slots__ = ("chunks",)
+    part: Media
+
+    def __init__(self, index: int, part: Media, notes: Notes) -> None:
+        super().__init__(index, part, notes)
+        self.chunks: list[bytes] = []
+
+    def so_far(self) -> Media:
+        return replace(self.part, data=b"".join(self.chunks)) if self.chunks else self.part
+
+    def seal(self, status: PartStatus) -> None:
+        super().seal(status)
+        self.chunks = []
+
+
+class GrowingDraft(Draft):
+    """A part whose content arrives as text deltas."""
+
+    __slots__ = ("delta", "half", "pieces")
+
+    def __init__(self, index: int, part: Part, notes: Notes, delta: type[Delta]) -> None:
+        super().__init__(index, part, notes)
+        self.delta = delta
+        self.pieces: list[str] = []
+        self.half = ""  # The first half of a surrogate pair, held back until the next delta.
+
+    def grow(self, text: str) -> Delta:
+        """The hot path: the draft must be open, and `text` whole and not empty."""
+        self.pieces.append(text)
+        return self.delta(self.index, text)
+
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    def seal(self, status: PartStatus) -> None:
+        self.pieces = [self.text()] if self.pieces else []
+        super().seal(status)
+
+
+class TextDraft(GrowingDraft):
+    __slots__ = ("citations",)
+    part: Text
+
+    def __init__(self, index: int, part: Text, notes: Notes) -> None:
+        super().__init__(index, part, notes, TextDelta)
+        self.citations: list[Citation] = []
+
+    def so_far(self) -> Text:
+        return replace(self.part, text=self.text(), citations=tuple(self.citations))
+
+
+class ReasoningDraft(GrowingDraft):
+    """Streamed text is `Plain`, unless `is_summary` is set. With none, the part keeps the `text` that it was given."""
+
+    __slots__ = ("is_summary", "separators")
+    part: Reasoning
+
+    def __init__(self, index: int, part: Reasoning, notes: Notes, *, is_summary: bool) -> None:
+        super().__init__(index, part, notes, ReasoningDelta)
+        self.is_summary = is_summary
+        self.separators: list[int] = []  # The positions in `pieces` of the blank lines between summary parts.
+
+    def separate(self) -> Delta:
+        self.separators.append(len(self.pieces))
+        return self.grow(SUMMARY_SEPARATOR)
+
+    def so_far(self) -> Reasoning:
+        if not self.pieces or self.part.text is not None:
+            return self.part
+        if not self.is_summary:
+            return replace(self.part, text=Plain(self.text()))
+        bounds = pairwise([-1, *self.separators, len(self.pieces)])
+        return replace(self.part, text=Summary(tuple("".join(self.pieces[a + 1 : b]) for a, b in bounds)))
+
+    def seal(self, status: PartStatus) -> None:
+        self.part = self.so_far()
+        super().seal(status)
+
+
+class CallDraft(GrowingDraft):
+    """`input` stays `None` until the call finishes whole, so that half a call is never runnable."""
+
+    __slots__ = ("_parsed", "_parser", "_parser_source", "is_free_text")
+    part: ToolUse
+
+    def __init__(self, index: int, part: ToolUse, notes: Notes, *, is_free_text: bool) -> None:
+        super().__init__(index, part, notes, ToolInputDelta)
+        self.is_free_text = is_free_text
+        self._parser: PartialJson | None = None
+        self._parser_source = self.pieces
+        self._parsed = 0
+
+    def partial_input(self) -> Any:
+        if self.part.input is not None:
+            return self.part.input
+        if self.is_free_text:
+            return self.text()
+        # A rewrite puts a new list in place of the pieces that were parsed.
+        if self._parser is None or self._parser_source is not self.pieces:
+            self._parser, self._parser_source, self._parsed = PartialJson(), self.pieces, 0
+        self._parser.feed("".join(self.pieces[self._parsed :]))
+        self._parsed = len(self.pieces)
+        return self._parser.value(default={})
+
+    def so_far(self) -> ToolUse:
+        return replace(self.part, arguments=self.text())
+
+    def seal(self, status: PartStatus) -> None:
+        value = None
+        if status == "done":
+            try:
+                value = self.text() if self.is_free_text else parse_arguments(self.text())
+            except jsontext.NotJson as error:
+                status = "cut" if error.truncated else "done"
+        self.update(input=value)
+        super().seal(status)
+
+
+def parse_arguments(arguments: str) -> Any:
+    """The value of a call's arguments. Providers spell "no arguments" as nothing at all, or as `null`."""
+    value = jsontext.parse(arguments.encode()) if arguments and not arguments.isspace() else None
+    return {} if value is None else value
