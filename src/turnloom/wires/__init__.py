@@ -1,0 +1,1 @@
+"""A folder per wire, each with a reader and a writer, and what they share."""

@@ -1,0 +1,200 @@
+"""Chat has no blocks, so parts begin and end where the kind of content changes.
+
+Notes on a `Reasoning`: `field`, where it came (a message field, `content`, `think_tags`, `extra_content` or `id`);
+`entry`, the other fields of its list entry; `mirrors`, fields that repeated its text; and `open` and `close`, its tags.
+"""
+
+from ...assembly.builder import Builder
+from ...assembly.drafts import Draft, GrowingDraft, ReasoningDraft, TextDraft
+from ...model.jsontext import mend_all
+from ...model.parts import Citation
+from ..fields import Json, count, extras, label, mappings, string
+from ..reader import ThinkTags
+from .think_tags import Piece, ThinkTagSplitter
+
+PLAIN_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+
+
+class Flow:
+    """The text and reasoning of one choice."""
+
+    def __init__(self, builder: Builder, think_tags: ThinkTags) -> None:
+        self._builder = builder
+        self._splitter = ThinkTagSplitter(opened=think_tags == "open") if think_tags else None
+        self._tagged: ReasoningDraft | None = None
+        self._text: TextDraft | None = None
+        self._reasoning: ReasoningDraft | None = None
+        self._blocks: dict[tuple[str, int | None], ReasoningDraft] = {}
+        self._citations: dict[Citation, None] = {}
+
+    def lane(self, field: str) -> GrowingDraft | None:
+        """The draft that a delta in this field alone would simply extend."""
+        if field == "content":
+            text = self._text
+            plain = self._splitter is None or self._splitter.passes_through
+            return text if text and plain and self._is_latest(text) and not text.part.refusal else None
+        reasoning = self._reasoning
+        return reasoning if reasoning and self._is_latest(reasoning) and reasoning.notes["field"] == field else None
+
+    def _is_latest(self, draft: Draft) -> bool:
+        return draft.is_open and draft is self._builder.drafts[-1]
+
+    def move_on(self) -> None:
+        """Another part is about to start. Reasoning ends here, unless it is a block that still awaits its signature."""
+        reasoning, self._reasoning = self._reasoning, None
+        if reasoning is not None and (reasoning.part.signature or not _gets_signed(reasoning)):
+            self._builder.finish(reasoning)
+
+    def flush(self) -> None:
+        if self._splitter is not None:
+            for piece in self._splitter.flush():
+                self._take_piece(piece)
+
+    # Text
+
+    def content(self, text: str) -> None:
+        if self._splitter is None or self._splitter.passes_through:
+            self.text(text)
+        elif text:
+            for piece in self._splitter.feed(self._builder.mended.get(text, text)):
+                self._take_piece(piece)
+
+    def text(self, text: str, *, refusal: bool = False) -> None:
+        if text:
+            self._builder.append(self._text_draft(refusal=refusal), text)
+
+    def transcript(self, text: str, audio: Json) -> None:
+        """Speech and its transcript take turns, and are one part each."""
+        draft = self._text if self._text and self._text.is_open else self._text_draft()
+        draft.notes["audio"] = audio
+        self._builder.append(draft, text)
+
+    def _text_draft(self, *, refusal: bool = False) -> TextDraft:
+        draft = self._text
+        if draft is None or not self._is_latest(draft) or draft.part.refusal != refusal:
+            self.move_on()
+            if draft is not None:
+                self._builder.finish(draft)
+            self._text = self._builder.open_text(refusal=refusal)
+            if draft is None:
+                self._text.citations += self._citations
+            return self._text
+        return draft
+
+    def cite(self, citation: Citation | None) -> None:
+        """Sources may come before the text or after it, and some servers repeat them on every chunk."""
+        if citation is not None and citation not in self._citations:
+            self._citations[citation] = None
+            if self._text is not None and self._text.is_open:
+                self._text.citations.append(citation)
+
+    def _take_piece(self, piece: Piece) -> None:
+        kind, raw = piece
+        text = mend_all(raw, self._builder.mended)
+        if kind == "open":
+            self.move_on()
+            self._tagged = self._builder.open_reasoning(notes={"field": "think_tags", "open": text})
+        elif kind == "text" or self._tagged is None:
+            self.text(text)
+        elif kind == "thought":
+            self._builder.append(self._tagged, text)
+        else:
+            self._tagged.notes["close"] = text
+            self._builder.finish(self._tagged)
+
+    # Reasoning
+
+    def reasoning(self, delta: Json) -> None:
+        """Gateways send the same text in two or three fields. It is taken once, from the richest."""
+        plain = [field for field in PLAIN_REASONING_FIELDS if label(delta, field)]
+        details, blocks = mappings(delta, "reasoning_details"), mappings(delta, "thinking_blocks")
+        listed = any(entry.get(key) for entry in (*details, *blocks) for key in ("text", "summary", "thinking"))
+        if plain and not listed:
+            draft = self.lane(plain[0])
+            if not isinstance(draft, ReasoningDraft):
+                draft = self._open({"field": plain[0], "mirrors": plain[1:]})
+            self._builder.append(draft, delta[plain[0]])
+        for entry in details:
+            self._detail(entry, plain)
+        for entry in blocks:
+            self._thinking_block(entry, plain)
+
+    def _open(self, notes: Json, *, is_summary: bool = False) -> ReasoningDraft:
+        self.move_on()
+        self._reasoning = self._builder.open_reasoning(is_summary=is_summary, notes=notes)
+        return self._reasoning
+
+    def opaque(self, notes: Json, *, encrypted: str, item_id: str | None = None) -> None:
+        self.move_on()
+        draft = self._builder.open_reasoning(item_id=item_id, encrypted=encrypted, redacted=True, notes=notes)
+        self._builder.finish(draft)
+
+    def _detail(self, entry: Json, mirrors: list[str]) -> None:
+        """One of OpenRouter's `reasoning_details`. Fragments of a block share its type and index."""
+        kind = label(entry, "type") or "reasoning.text"
+        if kind in ("reasoning.text", "reasoning.summary"):
+            key = kind.removeprefix("reasoning.")
+            rest = extras(entry, (key, "signature"))
+            place = (kind, count(entry, "index"))
+            self._fragment("reasoning_details", place, string(entry, key), string(entry, "signature"), rest, mirrors)
+        elif kind == "reasoning.encrypted":
+            notes = {"field": "reasoning_details", "entry": extras(entry, ("data", "id"))}
+            self.opaque(notes, encrypted=string(entry, "data"), item_id=label(entry, "id"))
+        else:
+            self.native("reasoning_details", entry)
+
+    def _thinking_block(self, entry: Json, mirrors: list[str]) -> None:
+        """One of LiteLLM's `thinking_blocks`: pieces of text, then an entry whose signature closes the block."""
+        if entry.get("type") == "redacted_thinking":
+            self.opaque(
+                {"field": "thinking_blocks", "entry": extras(entry, ("data",))}, encrypted=string(entry, "data")
+            )
+        else:
+            text, signature = string(entry, "thinking"), string(entry, "signature")
+            rest = extras(entry, ("thinking", "signature"))
+            self._fragment("thinking_blocks", ("thinking", None), text, signature, rest, mirrors)
+
+    def thinking_chunk(self, chunk: Json) -> None:
+        """Mistral's thinking, inside a list of content."""
+        thinking = chunk.get("thinking")
+        inner = [{"text": thinking}] if type(thinking) is str else mappings(chunk, "thinking")
+        text = "".join(string(piece, "text") for piece in inner)
+        self._fragment("content", ("content", None), text, string(chunk, "signature"), {}, [])
+
+    def _fragment(
+        self, field: str, place: tuple[str, int | None], text: str, signature: str, rest: Json, mirrors: list[str]
+    ) -> None:
+        draft = self._blocks.get(place) or self._adopt(field, text, signature)
+        if draft is not None and signature and text and text == draft.text():
+            text = ""  # The closing entry repeats the whole block.
+        signed = draft is not None and draft.part.signature
+        if draft is None or (text and not draft.is_open) or (signed and (text or signature not in ("", signed))):
+            if not (text or signature):
+                return
+            draft = self._open({"field": field, "entry": {}}, is_summary=place[0] == "reasoning.summary")
+        self._blocks[place] = draft
+        draft.notes["entry"] |= rest
+        if mirrors:
+            draft.notes["mirrors"] = mirrors
+        self._builder.append(draft, text)
+        if signature:
+            draft.update(signature=signature)
+
+    def _adopt(self, field: str, text: str, signature: str) -> ReasoningDraft | None:
+        """Reasoning that streamed in a plain field may get its block, whole or only its signature, at the end."""
+        draft = next((d for d in reversed(self._builder.drafts[-3:]) if isinstance(d, ReasoningDraft)), None)
+        if draft is None or draft.notes.get("field") not in PLAIN_REASONING_FIELDS:
+            return None
+        if not signature or (text and text != draft.text()):
+            return None
+        draft.notes |= {"field": field, "entry": {}, "mirrors": [draft.notes["field"]]}
+        return draft
+
+    def native(self, field: str, entry: Json) -> None:
+        self.move_on()
+        self._builder.finish(self._builder.open_native(label(entry, "type") or field, {"field": field, "entry": entry}))
+
+
+def _gets_signed(draft: ReasoningDraft) -> bool:
+    claude = (label(draft.notes, "entry", "format") or "").startswith("anthropic")
+    return claude or draft.notes["field"] == "thinking_blocks"

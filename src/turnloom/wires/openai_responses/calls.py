@@ -1,0 +1,63 @@
+"""Which Responses items are calls, and which of their fields make up the input. Reader and writer share this."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from ..fields import Json, label
+
+
+class CallShape(Struct, frozen=True):
+    """An item's input is its one `field`, or else an object of those `fields` that it has."""
+
+    field: str | None = None
+    fields: tuple[str, ...] = ()
+    # The type of the item that answers it, if the client may have to.
+    answer: str | None = None
+    # `field` holds text, and the item has a name of its own.
+    is_text: bool = False
+
+    @property
+    def input_keys(self) -> tuple[str, ...]:
+        return (self.field,) if self.field else self.fields
+
+    def input_of(self, item: Json) -> Any:
+        if self.field:
+            return item.get(self.field)
+        return {key: item[key] for key in self.fields if item.get(key) is not None}
+
+
+CALLS = {
+    "function_call": CallShape("arguments", answer="function_call_output", is_text=True),
+    "custom_tool_call": CallShape("input", answer="custom_tool_call_output", is_text=True),
+    "shell_call": CallShape("action", answer="shell_call_output"),
+    "local_shell_call": CallShape("action", answer="local_shell_call_output"),
+    "apply_patch_call": CallShape("operation", answer="apply_patch_call_output"),
+    "computer_call": CallShape(fields=("action", "actions", "pending_safety_checks"), answer="computer_call_output"),
+    "mcp_approval_request": CallShape(fields=("server_label", "name", "arguments"), answer="mcp_approval_response"),
+    "tool_search_call": CallShape("arguments", answer="tool_search_output"),
+    "mcp_call": CallShape("arguments", is_text=True),
+    "web_search_call": CallShape("action"),
+    "file_search_call": CallShape(fields=("queries",)),
+    "code_interpreter_call": CallShape(fields=("code",)),
+    "image_generation_call": CallShape(fields=("revised_prompt",)),
+}
+ANSWERS = frozenset(shape.answer for shape in CALLS.values() if shape.answer)
+
+
+def id_key(item: Json) -> str:
+    """The field by which an answer names this call."""
+    shape = CALLS[item["type"]]
+    return "call_id" if shape.answer and item["type"] != "mcp_approval_request" else "id"
+
+
+def runs_on_server(item: Json) -> bool:
+    kind = item["type"]
+    if kind == "tool_search_call":
+        return item.get("execution") != "client"
+    if kind == "shell_call":
+        return (label(item, "environment", "type") or "").startswith("container")
+    if kind == "custom_tool_call":
+        # xAI reports its own X search this way.
+        return (label(item, "call_id") or "").startswith("xs_call")
+    return CALLS[kind].answer is None
