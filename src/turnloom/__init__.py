@@ -1,0 +1,80 @@
+"""Assembles LLM provider streams into live events, storable turns and the next request."""
+
+from .assembler import Assembler, assemble
+from .model.changes import Change, Request
+from .model.errors import Failure, MisuseError, RenderError, StorageError, TurnError, TurnloomError
+from .model.events import (
+    Event,
+    PartFinished,
+    PartStarted,
+    ReasoningDelta,
+    TextDelta,
+    ToolInputDelta,
+    TurnFinished,
+    TurnStarted,
+)
+from .model.limits import Limits
+from .model.parts import (
+    Citation,
+    Media,
+    Native,
+    Part,
+    Plain,
+    Reasoning,
+    ReasoningState,
+    Redacted,
+    Summary,
+    Text,
+    ToolResult,
+    ToolUse,
+)
+from .model.storage import dumps, loads
+from .model.turns import Message, Turn, Usage
+from .streams.asynchronous import AsyncStream, astream
+from .streams.connect import aconnect, connect
+from .streams.sync import Stream, stream
+
+__all__ = [
+    "Assembler",
+    "AsyncStream",
+    "Change",
+    "Citation",
+    "Event",
+    "Failure",
+    "Limits",
+    "Media",
+    "Message",
+    "MisuseError",
+    "Native",
+    "Part",
+    "PartFinished",
+    "PartStarted",
+    "Plain",
+    "Reasoning",
+    "ReasoningDelta",
+    "ReasoningState",
+    "Redacted",
+    "RenderError",
+    "Request",
+    "StorageError",
+    "Stream",
+    "Summary",
+    "Text",
+    "TextDelta",
+    "ToolInputDelta",
+    "ToolResult",
+    "ToolUse",
+    "Turn",
+    "TurnError",
+    "TurnFinished",
+    "TurnStarted",
+    "TurnloomError",
+    "Usage",
+    "aconnect",
+    "assemble",
+    "astream",
+    "connect",
+    "dumps",
+    "loads",
+    "stream",
+]
