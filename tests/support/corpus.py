@@ -1,0 +1,47 @@
+"""Where test streams live: our own quirks, and the recorded corpus that sits beside a checkout in CI."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    wire: str
+    provider: str | None
+    body: bytes
+    expected: dict
+
+
+def cases_in(folder):
+    cases = []
+    for file in sorted(folder.rglob("expected.json")):
+        expected = json.loads(file.read_bytes())
+        body = next(file.parent.glob("stream.*")).read_bytes()
+        cases.append(Case(file.parent.name, expected["wire"], expected.get("provider"), body, expected))
+    return cases
+
+
+QUIRKS = cases_in(ROOT / "tests" / "quirks")
+
+
+def require(available, reason):
+    """Skips a test that needs more than a bare clone has. In CI nothing may be missing."""
+    if available:
+        return
+    if os.environ.get("TURNLOOM_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def recorded_cases(wire=""):
+    folder = SHARED / "conformance" / "streams" / wire
+    require(folder.is_dir(), "needs the recorded corpus in ../shared/conformance")
+    return cases_in(folder)
