@@ -30,6 +30,7 @@ from .model.parts import (
 )
 from .model.storage import dumps, loads
 from .model.turns import Message, Turn, Usage
+from .replay.render import render
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
 from .streams.sync import Stream, stream
@@ -76,5 +77,6 @@ __all__ = [
     "connect",
     "dumps",
     "loads",
+    "render",
     "stream",
 ]

@@ -4,11 +4,16 @@ from msgspec import Struct
 
 from ..model.errors import MisuseError
 from .anthropic.read import AnthropicReader
+from .anthropic.write import AnthropicWriter
 from .fields import Json, dig, label
 from .gemini.read import GeminiReader
+from .gemini.write import GeminiWriter
 from .openai_chat.read import ChatReader
+from .openai_chat.write import ChatWriter
 from .openai_responses.read import ResponsesReader
+from .openai_responses.write import ResponsesWriter
 from .reader import Reader
+from .writer import Writer
 
 
 class Wire(Struct, frozen=True):
@@ -17,6 +22,7 @@ class Wire(Struct, frozen=True):
     # A regular expression for the hosts at which the vendor itself serves this wire.
     hosts: str
     reader: type[Reader]
+    writer: type[Writer]
 
 
 _GEMINI_HOST = r"generativelanguage\.googleapis\.com"
@@ -24,10 +30,10 @@ _OPENAI_HOSTS = r"(\w+\.)?api\.openai\.com"
 WIRES = {
     wire.name: wire
     for wire in (
-        Wire("anthropic", "anthropic", r"api\.anthropic\.com", AnthropicReader),
-        Wire("openai-responses", "openai", _OPENAI_HOSTS, ResponsesReader),
-        Wire("openai-chat", "openai", _OPENAI_HOSTS, ChatReader),
-        Wire("gemini", "gemini", _GEMINI_HOST, GeminiReader),
+        Wire("anthropic", "anthropic", r"api\.anthropic\.com", AnthropicReader, AnthropicWriter),
+        Wire("openai-responses", "openai", _OPENAI_HOSTS, ResponsesReader, ResponsesWriter),
+        Wire("openai-chat", "openai", _OPENAI_HOSTS, ChatReader, ChatWriter),
+        Wire("gemini", "gemini", _GEMINI_HOST, GeminiReader, GeminiWriter),
     )
 }
 

@@ -5,13 +5,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from msgspec import Struct, field
 
 from ..assembly.notes import Notes
 from ..model.changes import Change, ChangeKind
-from ..model.parts import Media, Part, Text, ToolResult
+from ..model.parts import Media, Part, Text, ToolResult, ToolUse
 from ..model.turns import Role, Turn
 from .fields import Json
 
@@ -31,7 +31,7 @@ class IdRule(Struct, frozen=True):
     template: str = "call_{digest:.24}"
 
 
-class Entry(Struct):
+class Entry(Struct, eq=False):
     """A part on its way into the request.
 
     A call's `id` and a result's `tool_use_id` are already the ones to send. A call's `input` is a fresh object, or a
@@ -45,10 +45,22 @@ class Entry(Struct):
     notes: Notes = field(default_factory=dict)
     # The target issued this part, or the application wrote it.
     is_own: bool = True
-    # A result's call.
+    # A result's call, or the part that a signature rides on.
     call: "Entry | None" = None
     # The prompt is to be cached up to the end of this part.
     cache: bool = False
+
+    @property
+    def is_client_call(self) -> bool:
+        return isinstance(self.part, ToolUse) and not self.part.server
+
+    @property
+    def tool_use(self) -> ToolUse:
+        return cast(ToolUse, self.part)
+
+    @property
+    def tool_result(self) -> ToolResult:
+        return cast(ToolResult, self.part)
 
 
 class Step(Struct):
@@ -90,6 +102,11 @@ class Writer(ABC):
             else:
                 kept.append(entry)
         return kept
+
+    def filler(self, message_index: int, reason: str) -> Step:
+        """A user message that says nothing, for where the roles need one."""
+        self.changes.append(Change(message_index, None, "added", f"a placeholder message, because {reason}"))
+        return Step("user", [Entry(Text("(no content)"), message_index, None)], message_index)
 
     def id_rule(self) -> IdRule:
         return IdRule()

@@ -1,6 +1,7 @@
 """Tool-call fragments, which dialects number, name and repeat in every possible way.
 
-Notes on a call: `call`, its fields that the part does not hold; and `legacy` if it came as `function_call`.
+Notes on a call: `call`, its fields that the part does not hold; `signed` if a signature came with it; and `legacy` if
+it came as `function_call`.
 """
 
 from itertools import pairwise
@@ -49,6 +50,7 @@ class Calls:
             if (signed := self._sign(call.part.id, signatures, self._signatures.get(call))) is not None:
                 self._signatures[call] = signed
         self.by_index[index] = call
+        call.notes["signed"] = call in self._signatures
         call.notes["call"] |= _unknown_fields(fragment)
         self._builder.append(call, arguments)
 

@@ -3,7 +3,6 @@
 Notes on the turn: `message`, fields of the message that we do not know. On a transcript's `Text`: `audio`, its id.
 """
 
-import re
 from typing import Any
 
 import msgspec
@@ -18,6 +17,7 @@ from ...model.turns import StopReason, Usage
 from ..citations import annotation_citation
 from ..failures import provider_failure
 from ..fields import Json, blob, count, dig, extras, first, label, mapping, mappings, string
+from ..media import inline_media
 from ..reader import NOT_A_DELTA, Reader, ReadOptions
 from .calls import Calls
 from .flow import PLAIN_REASONING_FIELDS, Flow
@@ -91,7 +91,6 @@ _OUTPUT_ONLY_FIELDS = (
 )
 _KNOWN_FIELDS = frozenset(_READ_FIELDS + _OUTPUT_ONLY_FIELDS)
 _PROSE_FIELDS = frozenset(("role", "content", "refusal", "reasoning_details", *PLAIN_REASONING_FIELDS))
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
 
 
 class ChatReader(Reader):
@@ -263,13 +262,11 @@ class ChatReader(Reader):
 
     def _read_image(self, field: str, image: Json) -> None:
         url = label(image, "image_url", "url") or label(image, "image_url") or ""
-        inline = _DATA_URL.match(url)
-        data = blob(url[inline.end() :]) if inline else None
-        if not url or (inline and data is None):
+        media = inline_media(url) or (Media("image/*", url=url) if url.startswith("http") else None)
+        if media is None:
             self._flow.native(field, image)
             return
         self._flow.move_on()
-        media = Media(inline[1], data) if inline else Media("image/*", url=url)
         self.builder.finish(self.builder.open_media(media, {"field": field}))
 
     def _read_audio(self, audio: Json) -> None:
