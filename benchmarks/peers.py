@@ -1,0 +1,225 @@
+"""What people use today. Each function sets a peer up on some chunks, and returns a run that gives its result."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import httpx
+import httpx2
+from httpx_sse import connect_sse
+
+from .transports import URL, async_client, client
+
+_MESSAGES: Any = [{"role": "user", "content": "hi"}]
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    # The first call's input, or None from a peer that does not assemble it.
+    input: Any = None
+
+
+Run = Callable[[], Result]
+
+
+def _anthropic(chunks: list[bytes]) -> Run:
+    import anthropic
+
+    sdk = anthropic.Anthropic(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        with sdk.messages.stream(model="bench", max_tokens=1, messages=_MESSAGES) as stream:
+            blocks = stream.get_final_message().content
+        inputs = (block.input for block in blocks if block.type == "tool_use")
+        return Result("".join(block.text for block in blocks if block.type == "text"), next(inputs, None))
+
+    return run
+
+
+def _responses(chunks: list[bytes]) -> Run:
+    import openai
+
+    sdk = openai.OpenAI(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        with sdk.responses.stream(model="bench", input="hi") as stream:
+            response = stream.get_final_response()
+        inputs = (json.loads(item.arguments) for item in response.output if item.type == "function_call")
+        return Result(response.output_text, next(inputs, None))
+
+    return run
+
+
+def _chat(chunks: list[bytes]) -> Run:
+    import openai
+
+    sdk = openai.OpenAI(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        with sdk.chat.completions.stream(model="bench", messages=_MESSAGES) as stream:
+            message = stream.get_final_completion().choices[0].message
+        inputs = (json.loads(call.function.arguments) for call in message.tool_calls or ())
+        return Result(message.content or "", next(inputs, None))
+
+    return run
+
+
+def _google(chunks: list[bytes]) -> Any:
+    from google import genai
+
+    options = {"httpx_client": client(httpx2, chunks), "httpx_async_client": async_client(httpx2, chunks)}
+    return genai.Client(api_key="none", vertexai=False, http_options={"base_url": URL, **options})
+
+
+def _gemini(chunks: list[bytes]) -> Run:
+    sdk, config = _google(chunks), {"automatic_function_calling": {"disable": True}}
+
+    def run() -> Result:
+        responses = sdk.models.generate_content_stream(model="bench", contents="hi", config=config)
+        contents = (response.candidates[0].content for response in responses if response.candidates)
+        parts = [part for content in contents if content for part in content.parts or ()]
+        return Result("".join(part.text or "" for part in parts if not part.thought))
+
+    return run
+
+
+def _interactions(chunks: list[bytes]) -> Run:
+    sdk = _google(chunks)
+
+    def run() -> Result:
+        events = sdk.interactions.create(model="bench", input="hi", stream=True)
+        deltas = [event.delta for event in events if event.event_type == "step.delta"]
+        return Result("".join(delta.text for delta in deltas if delta.type == "text"))
+
+    return run
+
+
+def _bedrock(chunks: list[bytes]) -> Run:
+    import boto3
+    from botocore.awsrequest import AWSResponse
+
+    keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
+    sdk = boto3.client("bedrock-runtime", region_name="us-east-1", endpoint_url=URL, **keys)
+    raw = SimpleNamespace(stream=lambda: iter(chunks))
+    sdk.meta.events.register("before-send", lambda **_: AWSResponse(URL, 200, {}, raw))
+
+    def run() -> Result:
+        events = sdk.converse_stream(modelId="bench")["stream"]
+        return Result(
+            "".join(e["contentBlockDelta"]["delta"].get("text", "") for e in events if "contentBlockDelta" in e)
+        )
+
+    return run
+
+
+def _cohere(chunks: list[bytes]) -> Run:
+    import cohere
+
+    sdk = cohere.ClientV2(api_key="none", base_url=URL, httpx_client=client(httpx, chunks))
+
+    def run() -> Result:
+        events = sdk.chat_stream(model="bench", messages=_MESSAGES)
+        return Result("".join(e.delta.message.content.text or "" for e in events if e.type == "content-delta"))
+
+    return run
+
+
+OFFICIAL: dict[str, Callable[[list[bytes]], Run]] = {
+    "anthropic": _anthropic,
+    "openai-responses": _responses,
+    "openai-chat": _chat,
+    "gemini": _gemini,
+    "gemini-interactions": _interactions,
+    "bedrock": _bedrock,
+    "cohere": _cohere,
+}
+
+
+def _pydantic_ai_model(wire: str, chunks: list[bytes]) -> Any:
+    from pydantic_ai.models import anthropic, google, openai
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+    from pydantic_ai.providers.google import GoogleProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    settings = {"api_key": "none", "base_url": URL, "http_client": async_client(httpx2, chunks)}
+    if wire == "anthropic":
+        return anthropic.AnthropicModel("bench", provider=AnthropicProvider(**settings))
+    if wire == "gemini":
+        return google.GoogleModel("bench", provider=GoogleProvider(client=_google(chunks)))
+    kind = openai.OpenAIChatModel if wire == "openai-chat" else openai.OpenAIResponsesModel
+    return kind("bench", provider=OpenAIProvider(**settings))
+
+
+def pydantic_ai(wire: str, chunks: list[bytes], runner: asyncio.Runner) -> Run:
+    """Its direct model API, with no agent around it."""
+    from pydantic_ai.direct import model_request_stream
+    from pydantic_ai.messages import ModelRequest
+
+    model = _pydantic_ai_model(wire, chunks)
+
+    async def run() -> Result:
+        async with model_request_stream(model, [ModelRequest.user_text_prompt("hi")]) as stream:
+            async for _ in stream:
+                pass
+        parts = stream.get().parts
+        calls = (part.args_as_dict() for part in parts if part.part_kind == "tool-call" and wire != "gemini")
+        return Result("".join(part.content for part in parts if part.part_kind == "text"), next(calls, None))
+
+    return lambda: runner.run(run())
+
+
+def _anthropic_pieces(event: Any) -> Iterator[tuple[str, str]]:
+    if event["type"] == "content_block_delta":
+        delta = event["delta"]
+        yield delta["type"], delta.get("text") or delta.get("thinking") or delta.get("partial_json") or ""
+
+
+def _responses_pieces(event: Any) -> Iterator[tuple[str, str]]:
+    if event["type"].endswith(".delta"):
+        yield event["type"], event["delta"]
+
+
+def _chat_pieces(event: Any) -> Iterator[tuple[str, str]]:
+    for choice in event["choices"]:
+        for key in ("content", "reasoning_content"):
+            if piece := choice["delta"].get(key):
+                yield key, piece
+        for call in choice["delta"].get("tool_calls") or ():
+            yield "arguments", call["function"].get("arguments") or ""
+
+
+def _gemini_pieces(event: Any) -> Iterator[tuple[str, str]]:
+    for part in event["candidates"][0].get("content", {}).get("parts", ()):
+        if "text" in part:
+            yield "thought" if part.get("thought") else "text", part["text"]
+        for argument in part.get("functionCall", {}).get("partialArgs", ()):
+            yield "argument", argument.get("stringValue", "")
+
+
+# How the loop finds the pieces in an event, and the key under which it gathers the text.
+BY_HAND = {
+    "anthropic": (_anthropic_pieces, "text_delta"),
+    "openai-responses": (_responses_pieces, "response.output_text.delta"),
+    "openai-chat": (_chat_pieces, "content"),
+    "gemini": (_gemini_pieces, "text"),
+}
+
+
+def by_hand(wire: str, chunks: list[bytes]) -> Run:
+    """httpx-sse and `json.loads`, gathering the pieces and nothing more: no order, signatures or errors."""
+    http, (pieces_of, text_key) = client(httpx, chunks), BY_HAND[wire]
+
+    def run() -> Result:
+        gathered: dict[str, list[str]] = {}
+        with connect_sse(http, "POST", URL) as source:
+            for sse in source.iter_sse():
+                if sse.data != "[DONE]":
+                    for key, piece in pieces_of(json.loads(sse.data)):
+                        gathered.setdefault(key, []).append(piece)
+        return Result({key: "".join(pieces) for key, pieces in gathered.items()}.get(text_key, ""))
+
+    return run

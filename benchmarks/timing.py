@@ -1,0 +1,33 @@
+"""Races, timed in a way that a busy machine cannot bias."""
+
+import gc
+import platform
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+
+def best_cpu_seconds(
+    runners: Mapping[str, Callable[[], Any]], rounds: int, check: Callable[[str, Any], None]
+) -> dict[str, float]:
+    """Each runner's best CPU time. Runs are interleaved, and every result is checked off the clock."""
+    best = dict.fromkeys(runners, float("inf"))
+    for _ in range(rounds):
+        for name, run in runners.items():
+            gc.collect()
+            start = time.process_time()
+            result = run()
+            best[name] = min(best[name], time.process_time() - start)
+            check(name, result)
+    return best
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Markdown, as the docs hold it."""
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def machine() -> str:
+    return f"{platform.python_implementation()} {platform.python_version()}, {platform.system()} {platform.machine()}"
