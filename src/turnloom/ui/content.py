@@ -1,0 +1,52 @@
+"""What a page may be shown of sources, files and tool results. All of it is built from an allow-list."""
+
+import json
+import re
+import reprlib
+from base64 import b64encode
+from typing import Any
+
+from ..model import jsontext
+from ..model.errors import BadInput
+from ..model.parts import Media, Text
+
+MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w.+-]+=[\w.+-]+)*", re.ASCII)
+UNKNOWN_MEDIA_TYPE = "application/octet-stream"
+_WEB_URL = re.compile(r"https?://[^\x00-\x1f]+", re.ASCII | re.IGNORECASE)
+
+
+def web_url(url: str | None) -> str | None:
+    """The URL if it is safe as a link. Pages put it straight into an `href`, where `javascript:` would run."""
+    return url if url and _WEB_URL.fullmatch(url) else None
+
+
+def media_type_of(media: Media) -> str:
+    return media.media_type if MEDIA_TYPE.fullmatch(media.media_type) else UNKNOWN_MEDIA_TYPE
+
+
+def media_url(media: Media) -> str | None:
+    """A URL from which a page can load the media, if there is one."""
+    if media.data is not None:
+        return f"data:{media_type_of(media)};base64,{b64encode(media.data).decode()}"
+    return media.url if media.url and media.url.startswith("data:") else web_url(media.url)
+
+
+def result_piece(piece: object) -> str | Media:
+    """One of a result's parts, as text unless it is media that a page can load."""
+    if isinstance(piece, Media):
+        return piece if media_url(piece) else f"[{media_type_of(piece)}]"
+    return piece.text if isinstance(piece, Text) else as_text(plain(piece))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else jsontext.dump(value)
+
+
+def plain(value: object) -> Any:
+    """Whatever a tool returned, as JSON data. Other objects show as their `str`, in which ours hide what is opaque."""
+    if isinstance(value, str):
+        return value
+    try:
+        return jsontext.parse(json.dumps(value, default=str).encode(), {})
+    except (TypeError, ValueError, RecursionError, BadInput):
+        return reprlib.repr(value)

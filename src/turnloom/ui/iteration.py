@@ -1,0 +1,132 @@
+"""One turn, start to end, as the body of a response.
+
+These are classes because a generator that is closed before its first item runs no cleanup, and would leak its source.
+"""
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Generator, Iterable
+
+from ..model.errors import MisuseError, TurnError
+from ..model.events import Event, TurnFinished
+from .encoders import AgUiEncoder, Encoder, VercelEncoder
+from .protocols import Protocol, require_protocol
+
+_BROKEN = "The server could not finish the response."
+
+
+class Body:
+    def __init__(self, events: Iterable[Event], encoder: Encoder) -> None:
+        self.headers = encoder.headers
+        self._sources: list[object] = [events]
+        self._chunks = _encode(events, encoder, self._sources)
+
+    def __iter__(self) -> Generator[bytes, None, None]:
+        return self._chunks
+
+    def __next__(self) -> bytes:
+        return next(self._chunks)
+
+    def close(self) -> None:
+        self._chunks.close()
+        _close(self._sources)
+
+
+class AsyncBody:
+    def __init__(self, events: AsyncIterable[Event], encoder: Encoder) -> None:
+        self.headers = encoder.headers
+        self._sources: list[object] = [events]
+        self._chunks = _aencode(events, encoder, self._sources)
+
+    def __aiter__(self) -> AsyncGenerator[bytes, None]:
+        return self._chunks
+
+    def __anext__(self) -> Awaitable[bytes]:
+        return anext(self._chunks)
+
+    async def aclose(self) -> None:
+        await self._chunks.aclose()
+        await _aclose(self._sources)
+
+
+def encode(events: Iterable[Event], protocol: Protocol | Encoder) -> Body:
+    """An iterator of bytes, with `headers` and `close`. `protocol` is "vercel", "ag-ui", or an encoder of your own.
+
+    A `TurnError` is reported to the browser and not raised again. Any other exception is reported, without its text,
+    and then raised. However the iteration ends, `events` is closed.
+    """
+    if not isinstance(events, Iterable):
+        raise MisuseError(f"encode takes an iterable of events, not {type(events).__name__}: see aencode")
+    return Body(events, _encoder_for(protocol))
+
+
+def aencode(events: AsyncIterable[Event], protocol: Protocol | Encoder) -> AsyncBody:
+    """The twin of `encode`."""
+    if not isinstance(events, AsyncIterable):
+        raise MisuseError(f"aencode takes an async iterable of events, not {type(events).__name__}: see encode")
+    return AsyncBody(events, _encoder_for(protocol))
+
+
+def _encode(events: Iterable[Event], encoder: Encoder, sources: list[object]) -> Generator[bytes, None, None]:
+    event, encode = None, encoder.encode
+    try:
+        sources.append(iterator := iter(events))
+        for event in iterator:
+            if chunk := encode(event):
+                yield chunk
+        ending = _ending(encoder, event)
+    except TurnError as error:
+        ending = _ending(encoder, event, error)
+    except Exception:
+        yield encoder.fail(_BROKEN)
+        raise
+    finally:
+        _close(sources)
+    yield ending
+
+
+async def _aencode(
+    events: AsyncIterable[Event], encoder: Encoder, sources: list[object]
+) -> AsyncGenerator[bytes, None]:
+    event, encode = None, encoder.encode
+    try:
+        sources.append(iterator := aiter(events))
+        async for event in iterator:
+            if chunk := encode(event):
+                yield chunk
+        ending = _ending(encoder, event)
+    except TurnError as error:
+        ending = _ending(encoder, event, error)
+    except Exception:
+        yield encoder.fail(_BROKEN)
+        raise
+    finally:
+        await _aclose(sources)
+    yield ending
+
+
+def _ending(encoder: Encoder, last: Event | None, error: TurnError | None = None) -> bytes:
+    if error is None:
+        # A turn has at least two events, so a source with none has lost one.
+        return encoder.fail(_BROKEN) if last is None else encoder.finish()
+    is_reported = isinstance(last, TurnFinished) and last.turn.status != "complete"
+    frames = b"" if is_reported else encoder.encode(TurnFinished(error.turn.to_public()))
+    return frames + encoder.finish()
+
+
+def _encoder_for(protocol: Protocol | Encoder) -> Encoder:
+    if isinstance(protocol, Encoder):
+        return protocol
+    require_protocol(protocol)
+    return VercelEncoder() if protocol == "vercel" else AgUiEncoder(os.urandom(8).hex(), os.urandom(8).hex())
+
+
+def _close(sources: list[object]) -> None:
+    while sources:
+        if close := getattr(sources.pop(), "close", None):
+            close()
+
+
+async def _aclose(sources: list[object]) -> None:
+    while sources:
+        if close := getattr(sources.pop(), "aclose", None):
+            await close()
