@@ -30,6 +30,8 @@ from .model.parts import (
 )
 from .model.storage import dumps, loads
 from .model.turns import Message, Turn, Usage
+from .recording.playback import Recording
+from .recording.transport import PlaybackTransport
 from .replay.render import render
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
@@ -51,9 +53,11 @@ __all__ = [
     "PartFinished",
     "PartStarted",
     "Plain",
+    "PlaybackTransport",
     "Reasoning",
     "ReasoningDelta",
     "ReasoningState",
+    "Recording",
     "Redacted",
     "RenderError",
     "Request",

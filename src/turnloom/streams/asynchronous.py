@@ -7,7 +7,10 @@ from typing import Any, Self, Unpack
 from ..assembler import Assembler
 from ..model.errors import MisuseError
 from ..model.events import Event
-from .base import MAX_ERROR_BODY, AssemblyOptions, BaseStream
+from ..recording.capture import Recorder
+from ..recording.entries import MAX_ERROR_BODY
+from ..recording.playback import FilePath
+from .base import AssemblyOptions, BaseStream, recorder_for
 from .sources import Source, async_source
 
 AsyncResume = Callable[[str, int], Awaitable[Any]]
@@ -18,9 +21,13 @@ class AsyncStream(BaseStream):
     """The events of one turn. After `TurnFinished` it raises `TurnError`, unless the turn is complete."""
 
     def __init__(
-        self, assembler: Assembler, source: Source[AsyncIterable[Any]], resume: AsyncResume | None = None
+        self,
+        assembler: Assembler,
+        source: Source[AsyncIterable[Any]],
+        resume: AsyncResume | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
-        super().__init__(assembler, source)
+        super().__init__(assembler, source, recorder)
         self._resume = resume
         self._events: AsyncGenerator[Event, None] | None = None
         self._iterator: AsyncIterator[Any] | None = None
@@ -78,7 +85,7 @@ class AsyncStream(BaseStream):
                 await self._release()
                 if not await self._reopen():
                     break
-            for event in assembler.close(self._failure):
+            for event in self._finish(self._failure):
                 yield event
         finally:
             self._abandon()
@@ -127,7 +134,9 @@ def astream(
     provider: str | None = None,
     *,
     resume: AsyncResume | None = None,
+    record: FilePath | None = None,
     **options: Unpack[AssemblyOptions],
 ) -> AsyncStream:
     """The twin of `stream`. Use it in `async with`, so that a `break` closes the source before the block ends."""
-    return AsyncStream(Assembler(wire, provider, **options), async_source(source), resume)
+    assembler, source = Assembler(wire, provider, **options), async_source(source)
+    return AsyncStream(assembler, source, resume, recorder_for(record, wire, provider, **options))

@@ -6,13 +6,18 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Any
 
 from ..assembler import Assembler
-from ..model.errors import MisuseError
+from ..model.errors import Failure, MisuseError
 from ..model.limits import Limits
+from ..recording.playback import FilePath
 from ..wires.reader import ThinkTags
 from ..wires.table import wire_named
 from .asynchronous import AsyncResume, AsyncStream
+from .base import recorder_for
 from .sources import async_source, sync_source
 from .sync import Resume, Stream
+
+# How a recording ends if the request is cancelled, or raises, before there is a stream to end it.
+_NEVER_ANSWERED = Failure("cut", "the request was abandoned before a response came")
 
 
 @contextmanager
@@ -28,6 +33,7 @@ def connect(
     think_tags: ThinkTags = False,
     limits: Limits | None = None,
     resume: Resume | None = None,
+    record: FilePath | None = None,
     **request: Any,
 ) -> Iterator[Stream]:
     """Sends a request and gives its `Stream`. Other keywords, such as `json` and `timeout`, go to the client.
@@ -39,12 +45,15 @@ def connect(
 
     provider = provider or _vendor_at(client, wire, url)
     assembler = Assembler(wire, provider, choice=choice, think_tags=think_tags, limits=limits)
+    recorder = recorder_for(record, wire, provider, choice=choice, think_tags=think_tags, limits=limits)
     with ExitStack() as stack:
+        if recorder is not None:
+            stack.callback(recorder.close, _NEVER_ANSWERED)
         try:
             source: Any = stack.enter_context(connect_sse(client, method, url, headers=dict(headers or {}), **request))
         except Exception as error:
             source = _failing_with(error)
-        yield stack.enter_context(Stream(assembler, sync_source(source), resume))
+        yield stack.enter_context(Stream(assembler, sync_source(source), resume, recorder))
 
 
 @asynccontextmanager
@@ -60,6 +69,7 @@ async def aconnect(
     think_tags: ThinkTags = False,
     limits: Limits | None = None,
     resume: AsyncResume | None = None,
+    record: FilePath | None = None,
     **request: Any,
 ) -> AsyncIterator[AsyncStream]:
     """The twin of `connect`, on asyncio or trio."""
@@ -67,13 +77,16 @@ async def aconnect(
 
     provider = provider or _vendor_at(client, wire, url)
     assembler = Assembler(wire, provider, choice=choice, think_tags=think_tags, limits=limits)
+    recorder = recorder_for(record, wire, provider, choice=choice, think_tags=think_tags, limits=limits)
     async with AsyncExitStack() as stack:
+        if recorder is not None:
+            stack.callback(recorder.close, _NEVER_ANSWERED)
         opening = aconnect_sse(client, method, url, headers=dict(headers or {}), **request)
         try:
             source: Any = await stack.enter_async_context(opening)
         except Exception as error:
             source = _failing_with(error)
-        yield await stack.enter_async_context(AsyncStream(assembler, async_source(source), resume))
+        yield await stack.enter_async_context(AsyncStream(assembler, async_source(source), resume, recorder))
 
 
 def _vendor_at(client: Any, wire: str, url: Any) -> str:

@@ -8,7 +8,10 @@ from typing import Any, Self, Unpack
 from ..assembler import Assembler
 from ..model.errors import MisuseError
 from ..model.events import Event
-from .base import MAX_ERROR_BODY, AssemblyOptions, BaseStream
+from ..recording.capture import Recorder
+from ..recording.entries import MAX_ERROR_BODY
+from ..recording.playback import FilePath
+from .base import AssemblyOptions, BaseStream, recorder_for
 from .sources import Source, sync_source
 
 Resume = Callable[[str, int], Any]
@@ -19,8 +22,14 @@ class Stream(BaseStream):
 
     _source: Source[Iterable[Any]]
 
-    def __init__(self, assembler: Assembler, source: Source[Iterable[Any]], resume: Resume | None = None) -> None:
-        super().__init__(assembler, source)
+    def __init__(
+        self,
+        assembler: Assembler,
+        source: Source[Iterable[Any]],
+        resume: Resume | None = None,
+        recorder: Recorder | None = None,
+    ) -> None:
+        super().__init__(assembler, source, recorder)
         self._resume = resume
         self._events: Generator[Event, None, None] | None = None
         self._started = False
@@ -73,7 +82,7 @@ class Stream(BaseStream):
                 self._release()
                 if not self._reopen():
                     break
-            yield from assembler.close(self._failure)
+            yield from self._finish(self._failure)
         finally:
             self._abandon()
             self._release()
@@ -117,10 +126,13 @@ def stream(
     provider: str | None = None,
     *,
     resume: Resume | None = None,
+    record: FilePath | None = None,
     **options: Unpack[AssemblyOptions],
 ) -> Stream:
     """The events of a response, an `EventSource`, an SDK's stream, or an iterable of bytes or of framed events.
 
     If a Responses stream is cut, `resume(response_id, starting_after)` may return a source for the rest, or `None`.
+    `record` names a new file in which to keep the stream, for `Recording.load`.
     """
-    return Stream(Assembler(wire, provider, **options), sync_source(source), resume)
+    assembler, source = Assembler(wire, provider, **options), sync_source(source)
+    return Stream(assembler, source, resume, recorder_for(record, wire, provider, **options))

@@ -1,0 +1,1 @@
+"""Streams kept exactly, with their timing: the file format, capture and playback."""

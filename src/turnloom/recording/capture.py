@@ -1,0 +1,132 @@
+"""Writes a recording as its stream runs.
+
+Each line is handed to the operating system before its chunk goes any further, so a process that is killed leaves
+every chunk that it had delivered. Once the file is open nothing here raises: a fault stops only the recording.
+"""
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from io import FileIO
+from time import monotonic_ns
+
+from msgspec.structs import replace
+
+from ..model.errors import Failure, StorageError
+from ..model.limits import MIB
+from . import jsonl
+from .credentials import hide
+from .entries import Header, assembler_for, is_refusal
+from .playback import FilePath
+
+# An allow-list, since others hold cookies, account names and URLs.
+_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Escaping makes a byte six at worst, which still fits a line.
+_LONGEST_CHUNK = 8 * MIB
+
+
+class FileTaken(StorageError, FileExistsError):
+    """A recording never overwrites a file."""
+
+
+class Recorder:
+    """`start` is the reading of `monotonic_ns` at which the request began, if that was earlier."""
+
+    def __init__(self, path: FilePath, header: Header, start: int | None = None) -> None:
+        self.error: OSError | StorageError | None = None
+        """Why the recording stopped short, if it did."""
+        self._path = os.fspath(path)
+        self._start = start or monotonic_ns()
+        self._header = replace(header, started=header.started or datetime.now(UTC))
+        self._is_blank = True  # Only the header has been written, so it can still be replaced.
+        self._file: FileIO | None = None
+        line = jsonl.header_line(self._header)
+        try:
+            self._file = FileIO(self._path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))
+        except FileExistsError:
+            raise FileTaken(f"cannot record to {self._path!r}: it exists, and is never overwritten") from None
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise StorageError(f"cannot record to {self._path!r}: {error.strerror}") from error
+            self._give_up(error)
+        self._write(line)
+
+    def response(self, status: int | None, headers: Mapping[str, str]) -> None:
+        kept = {
+            name: value for name in _KEPT_HEADERS if (value := headers.get(name)) and jsonl.is_sendable(name, value)
+        }
+        self._amend(replace(self._header, status=status, headers=kept))
+
+    def chunk(self, data: bytes, framed: bool = False) -> None:
+        if self._is_blank:
+            self._begin(data, framed)
+        if framed or len(data) <= _LONGEST_CHUNK:
+            self._write(jsonl.chunk_line(self._now(), data, framed))
+            return
+        for at in range(0, len(data), _LONGEST_CHUNK):
+            self.chunk(data[at : at + _LONGEST_CHUNK])
+
+    def error_body(self, body: bytes, credentials: Sequence[bytes]) -> None:
+        """The body of a refusal, unless it answers an attempt to resume. Some quote the key that they refuse."""
+        if body and is_refusal(self._header.status):
+            self.chunk(hide(body, credentials))
+
+    def resumed(self) -> None:
+        self._write(jsonl.resumed_line(self._now()))
+
+    def close(self, error: Failure | None = None, credentials: Sequence[bytes] = ()) -> None:
+        """Writes the end. A second call does nothing."""
+        if error is not None:
+            error = replace(error, message=hide(error.message.encode("utf-8", "replace"), credentials).decode())
+        self._write(jsonl.end_line(self._now(), error))
+        file, self._file = self._file, None
+        try:
+            if file is not None:
+                file.close()
+        except OSError as late:  # A network file system may report a full disk only now.
+            self._give_up(late)
+
+    def _now(self) -> float:
+        return (monotonic_ns() - self._start) // 1000 / 1e6
+
+    def _begin(self, first: bytes, framed: bool) -> None:
+        """Names the wire in the header, if it was left to detection and the first chunk tells it."""
+        if self._header.wire is None and not is_refusal(self._header.status):
+            probe = assembler_for(self._header)
+            (probe.push if framed else probe.feed)(first[:MIB])
+            self._amend(replace(self._header, wire=probe.turn.wire or None))
+        self._is_blank = False
+
+    def _amend(self, header: Header) -> None:
+        """Writes over the header in one call, so that there is a whole one at every moment."""
+        if self._is_blank and self._file is not None and header != self._header:
+            self._header, length = header, self._file.tell()
+            self._file.seek(0)
+            self._write(jsonl.header_line(header)[:-1].ljust(length - 1) + b"\n")
+
+    def _write(self, line: bytes) -> None:
+        if (file := self._file) is None:
+            return
+        try:
+            if len(line) > jsonl.MAX_LINE_BYTES:
+                raise StorageError(f"an event is longer than a line's limit of {jsonl.MAX_LINE_BYTES:,} bytes")
+            written = file.write(line)
+            while written < len(line):
+                written += file.write(line[written:])
+        except (OSError, StorageError) as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError | StorageError) -> None:
+        import logging  # Here, so that `import turnloom` stays light.
+
+        self.error, file, self._file = error, self._file, None
+        if file is not None:
+            with suppress(OSError):
+                file.close()
+        # Not `warnings.warn`, which a filter can turn into an exception that would end the stream.
+        logging.getLogger("turnloom").warning(
+            "the recording %r stops here, but its stream goes on: %s", self._path, error
+        )

@@ -1,0 +1,198 @@
+"""The file format: JSON Lines, a header and then one entry a line. docs/recordings.md describes it."""
+
+import codecs
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ..assembler import assemble
+from ..model.errors import Failure, StorageError
+from ..model.limits import MIB
+from ..wires.table import WIRES
+from .entries import Chunk, End, Entry, Header, Resumed
+
+FORMAT = "turnloom.recording"
+VERSION = 1
+MAX_LINE_BYTES = 96 * MIB
+MAX_FILE_BYTES = 512 * MIB
+MAX_LINES = 2_000_000
+_MAX_SECONDS = 30 * 24 * 3600
+
+# The start of a header, or of an entry where the header above it is damaged or missing.
+_SIGNS = re.compile(rb'\A\{\s*"format"\s*:\s*"turnloom\.recording"|^\{"t": ?[\d.e-]+, ?"(?:text|base64)"', re.MULTILINE)
+_HEADER_VALUE = re.compile(r"[a-z0-9-]+:(?:[!-~]+(?: +[!-~]+)*)?")
+_encode = msgspec.json.Encoder().encode
+
+
+class _Label(msgspec.Struct):
+    format: str = ""
+    version: Any = None
+
+
+class _Line(msgspec.Struct, gc=False):
+    t: Annotated[float, msgspec.Meta(ge=0, le=_MAX_SECONDS)]
+    text: str | None = None
+    base64: bytes | None = None
+    framed: bool = False
+    resumed: bool = False
+    end: bool = False
+    error: Failure | None = None
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+def header_line(header: Header) -> bytes:
+    fields = msgspec.to_builtins(header)
+    optional = {name for name in ("headers", "choice", "think_tags", "limits") if not fields[name]}
+    kept = {name: value for name, value in fields.items() if name not in optional}
+    return _encode({"format": FORMAT, "version": VERSION, **kept}) + b"\n"
+
+
+def chunk_line(time: float, data: bytes, framed: bool = False) -> bytes:
+    try:
+        line = {"t": time, "text": data.decode()}
+    except UnicodeDecodeError:
+        line = {"t": time, "base64": b64encode(data).decode()}
+    if framed:
+        line["framed"] = True
+    return _encode(line) + b"\n"
+
+
+def resumed_line(time: float) -> bytes:
+    return _encode({"t": time, "resumed": True}) + b"\n"
+
+
+def end_line(time: float, error: Failure | None = None) -> bytes:
+    return _encode({"t": time, "end": True} | ({"error": error} if error else {})) + b"\n"
+
+
+def is_sendable(name: str, value: str) -> bool:
+    """Whether a response could carry this header."""
+    return bool(_HEADER_VALUE.fullmatch(f"{name}:{value}"))
+
+
+def without_preamble(data: bytes) -> bytes:
+    """What follows a BOM and blank lines."""
+    return data.removeprefix(codecs.BOM_UTF8).lstrip()
+
+
+def format_of(document: bytes) -> str:
+    """The "format" that a JSON document says it has, if any."""
+    return _label_of(document).format
+
+
+def is_recording(start: bytes) -> bool:
+    """Told from a file's start, which must hold its first line."""
+    start = without_preamble(start)
+    return format_of(start.partition(b"\n")[0]) == FORMAT or bool(_SIGNS.search(start))
+
+
+def read(blocks: Iterable[bytes]) -> tuple[Header, Iterator[Entry]]:
+    """The header, and the entries as they are asked for, from a file's bytes split anywhere."""
+    lines = _numbered_lines(blocks)
+    number, first = next(lines, (0, b""))
+    return _read_header(number, first), _read_entries(lines)
+
+
+def within_limit(blocks: Iterable[bytes], known_size: int = 0) -> Iterator[bytes]:
+    """The blocks of a file. One that is too large is refused before it is read, if its size is known."""
+    size = 0
+    for block in blocks:
+        size += len(block)
+        if max(size, known_size) > MAX_FILE_BYTES:
+            raise StorageError(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        yield block
+
+
+def _label_of(document: bytes) -> _Label:
+    try:
+        return msgspec.json.decode(document, type=_Label)
+    except (ValueError, RecursionError):
+        return _Label()
+
+
+def _numbered_lines(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(_lines(blocks), start=1):
+        if number > MAX_LINES:
+            raise StorageError(f"the recording has more than the limit of {MAX_LINES:,} lines")
+        if line := without_preamble(line):
+            yield number, line
+
+
+def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    pending = bytearray()
+    for block in blocks:
+        first, *rest = block.split(b"\n")
+        pending += first
+        if len(pending) > MAX_LINE_BYTES:
+            raise StorageError(f"a line of the recording is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+        if rest:
+            yield bytes(pending)
+            pending[:] = rest.pop()
+            yield from rest
+    yield bytes(pending)
+
+
+def _read_header(number: int, line: bytes) -> Header:
+    if not line:
+        raise StorageError("the recording is empty")
+    label = _label_of(line)
+    if label.format != FORMAT:
+        raise StorageError(f"line {number} is not a recording's header{_what_it_is_instead(line)}")
+    if type(label.version) is not int or label.version < 1:
+        raise _damaged(number, "it has no format version")
+    if label.version > VERSION:
+        raise StorageError(f"the recording has format version {label.version}, newer than {VERSION}: upgrade turnloom")
+    try:
+        header = msgspec.json.decode(line, type=Header)
+    except ValueError as error:
+        raise _damaged(number, error) from None
+    if header.wire is not None and header.wire not in WIRES:
+        raise StorageError(f"line {number} names a wire that this version does not know: {header.wire[:40]!r}")
+    headers = {name.lower(): value for name, value in header.headers.items()}
+    if not all(is_sendable(*item) for item in headers.items()):
+        raise _damaged(number, "it holds a response header that HTTP does not allow")
+    return replace(header, headers=headers)
+
+
+def _what_it_is_instead(line: bytes) -> str:
+    """The assembler knows UTF-16, gzip and web pages by sight."""
+    error = None if line.startswith(b"{") else assemble(line[:256]).error
+    return f": {error.message}" if error and error.kind == "unreadable" else ""
+
+
+def _read_entries(lines: Iterator[tuple[int, bytes]]) -> Iterator[Entry]:
+    ended = False
+    for number, line in lines:
+        try:
+            fields = _decode_line(line)
+        except msgspec.ValidationError as error:
+            raise _damaged(number, error) from None
+        except (ValueError, RecursionError):
+            if next(lines, None) is None:
+                return  # The writer stopped in mid-line.
+            raise _damaged(number, "it is not valid JSON") from None
+        if ended:
+            raise _damaged(number, "it follows the end")
+        ended = fields.end
+        yield _entry(number, fields)
+
+
+def _entry(number: int, line: _Line) -> Entry:
+    data = line.base64 if line.text is None else line.text.encode()
+    if data is not None:
+        return Chunk(line.t, data, line.framed)
+    if line.resumed:
+        return Resumed(line.t)
+    if line.end:
+        return End(line.t, line.error)
+    raise _damaged(number, 'it has none of "text", "base64", "resumed" and "end"')
+
+
+def _damaged(number: int, reason: object) -> StorageError:
+    return StorageError(f"line {number} of the recording is damaged: {reason}")

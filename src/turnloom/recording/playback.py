@@ -1,0 +1,235 @@
+"""A recording in memory: it assembles, plays, and makes faulty copies of itself."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import ClassVar, Self
+
+from msgspec.structs import asdict, replace
+
+from ..model.errors import Failure, MisuseError, TurnloomError
+from ..model.limits import MIB
+from ..model.turns import Turn
+from . import jsonl, raw
+from .entries import Chunk, End, Entry, Header, Rerun, Resumed, Stall, is_refusal
+from .pacing import Pacer, checked_speed
+from .spelling import end_of_events, framing_of, spell_error, spell_event
+
+FilePath = str | os.PathLike[str]
+_DROPPED = Failure("transport", "the connection failed: it was cut on purpose", retryable=True)
+
+
+class Dropped(TurnloomError, ConnectionError):
+    """Playback has reached the point at which the connection was lost."""
+
+
+class TimedOut(TurnloomError, TimeoutError):
+    """Playback has been silent for longer than its reader allows."""
+
+
+class Recording(Header, frozen=True, kw_only=True):
+    """One response, exactly as it came. It holds signatures: keep it on the server."""
+
+    entries: tuple[Entry, ...] = ()
+
+    _hidden: ClassVar[tuple[str, ...]] = ("entries",)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Reads what `record=` or `turnloom record` wrote. Any damage but a torn last line raises `StorageError`."""
+        return cls._read(_blocks_of(path))
+
+    @classmethod
+    def from_bytes(
+        cls,
+        body: bytes,
+        wire: str | None = None,
+        provider: str | None = None,
+        *,
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+    ) -> Self:
+        """A recording, with no timing, of a raw stream or of an error response's body."""
+        if not isinstance(body, bytes):
+            raise MisuseError(f"from_bytes takes bytes, not {type(body).__name__}")
+        chunks, saved_status = ([Chunk(0, body)], None) if is_refusal(status) else raw.chunks_of(body)
+        if saved_status is not None and is_refusal(saved_status):
+            status = saved_status
+        named = {name.lower(): value for name, value in (headers or {}).items()}
+        return cls(wire=wire, provider=provider, status=status, headers=named, entries=(*chunks, End(0)))
+
+    @classmethod
+    def _read(cls, blocks: Iterable[bytes]) -> Self:
+        header, entries = jsonl.read(blocks)
+        return cls(**asdict(header), entries=tuple(entries))
+
+    @property
+    def body(self) -> bytes:
+        """All the bytes that `play` gives."""
+        return _body_of(self._as_sent())
+
+    @property
+    def chunks(self) -> list[tuple[float, bytes]]:
+        """The bytes that `play` gives, each chunk with its seconds since the start."""
+        return [(entry.time, entry.data) for entry in self._as_sent() if isinstance(entry, Chunk)]
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the start to the end, at recorded speed."""
+        return self.entries[-1].time if self.entries else 0.0
+
+    def assemble(self) -> Turn:
+        """The private turn, equal to the one that the live stream had."""
+        rerun = Rerun(self)
+        for entry in self.entries:
+            rerun.take(entry)
+        rerun.close()
+        return rerun.assembler.turn
+
+    def play(self, speed: float | None = 1.0, *, timeout: float | None = None) -> Iterator[bytes]:
+        """The chunks, at a multiple of the recorded speed, or with `None` at once.
+
+        It raises `ConnectionError` where the connection dropped, and `TimeoutError` after `timeout` seconds of silence.
+        """
+        return _play(self._as_sent(), checked_speed(speed), timeout)
+
+    def aplay(self, speed: float | None = 1.0, *, timeout: float | None = None) -> AsyncIterator[bytes]:
+        """The twin of `play`, on asyncio or trio."""
+        return _aplay(self._as_sent(), checked_speed(speed), timeout)
+
+    # Faults. Each returns a copy, and `at` counts the bytes of `body`.
+
+    def cut(self, at: int, *, clean: bool = False) -> Self:
+        """The connection drops after `at` bytes. If `clean`, the response ends there as if nothing were wrong."""
+        before, _, time = _divide(self._as_sent(), at)
+        return replace(self, entries=(*before, End(time, None if clean else _DROPPED)))
+
+    def stall(self, at: int, seconds: float) -> Self:
+        """Nothing comes for `seconds` after `at` bytes, whatever the speed."""
+        if not seconds >= 0:
+            raise MisuseError("a stall lasts 0 seconds or more")
+        before, after, time = _divide(self._as_sent(), at)
+        return replace(self, entries=(*before, Stall(time, seconds), *after))
+
+    def split(self, size: int = 1) -> Self:
+        """No chunk is longer than `size` bytes."""
+        if type(size) is not int or size < 1:
+            raise MisuseError("size must be a whole number, from 1")
+        return replace(self, entries=tuple(piece for entry in self._as_sent() for piece in _pieces(entry, size)))
+
+    def fail(self, at: int, message: str = "Overloaded", code: str | None = None) -> Self:
+        """The provider sends an error in place of the event that holds byte `at`. The default one is retryable."""
+        entries = self._as_sent()
+        body = _body_of(entries)
+        end = end_of_events(body[: _checked(at)])
+        error = spell_error(self.wire or self.assemble().wire, body, end, message, code)
+        before, _, time = _divide(entries, end)
+        return replace(self, entries=(*before, Chunk(time, error), End(time)))
+
+    def _as_sent(self) -> Sequence[Entry]:
+        """The entries as one HTTP response would carry them: an SDK's events and its exception become bytes again."""
+        if not any(isinstance(entry, Resumed) or (isinstance(entry, Chunk) and entry.framed) for entry in self.entries):
+            return self.entries
+        wire = self.wire or self.assemble().wire
+        sent: list[Entry] = []
+        for entry in self.entries:
+            match entry:
+                case Chunk(framed=True):
+                    sent.append(Chunk(entry.time, spell_event(wire, entry.data)))
+                case Resumed():
+                    sent = _divide(sent, end_of_events(_body_of(sent)))[0]
+                case End(error=Failure(kind="provider") as error):
+                    body = _body_of(sent)
+                    event = spell_error(wire, body, len(body), error.message, error.code)
+                    sent += Chunk(entry.time, event), End(entry.time)
+                case _:
+                    sent.append(entry)
+        return sent
+
+
+def load_any(path: FilePath) -> Recording:
+    """A recording or a raw stream, told apart by content."""
+    blocks = _blocks_of(path)
+    first = next(blocks, b"")
+    if jsonl.is_recording(first):
+        return Recording._read(chain((first,), blocks))
+    return Recording.from_bytes(b"".join((first, *blocks)))
+
+
+def response_headers(recording: Recording) -> dict[str, str]:
+    start = next((data for _, data in recording.chunks if data.strip()), b"")
+    return {"content-type": framing_of(start), **recording.headers}
+
+
+def _blocks_of(path: FilePath) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        yield from jsonl.within_limit(iter(partial(file.read, MIB), b""), os.fstat(file.fileno()).st_size)
+
+
+def _body_of(entries: Iterable[Entry]) -> bytes:
+    return b"".join(entry.data for entry in entries if isinstance(entry, Chunk))
+
+
+def _checked(at: int) -> int:
+    if type(at) is not int or at < 0:
+        raise MisuseError("at must be a whole number of bytes, from 0")
+    return at
+
+
+def _divide(entries: Sequence[Entry], at: int) -> tuple[list[Entry], list[Entry], float]:
+    """The entries before byte `at` and from it on, and the time between them."""
+    left, before, after = _checked(at), list[Entry](), list[Entry]()
+    for index, entry in enumerate(entries):
+        size = len(entry.data) if isinstance(entry, Chunk) else 0
+        if size > left or isinstance(entry, End):
+            after += entries[index:]
+            if isinstance(entry, Chunk) and left:
+                before.append(Chunk(entry.time, entry.data[:left]))
+                after[0] = Chunk(entry.time, entry.data[left:])
+            break
+        before.append(entry)
+        left -= size
+    return before, after, before[-1].time if before else 0.0
+
+
+def _pieces(entry: Entry, size: int) -> list[Entry]:
+    if not isinstance(entry, Chunk):
+        return [entry]
+    return [Chunk(entry.time, entry.data[at : at + size]) for at in range(0, len(entry.data), size)]
+
+
+def _script(entries: Iterable[Entry], speed: float | None, timeout: float | None) -> Iterator[float | bytes]:
+    """What playing consists of: seconds to wait and chunks to give, until it raises or ends."""
+    pacer, silence = Pacer(speed), 0.0
+    for entry in entries:
+        wait = pacer.wait_before(entry)
+        if timeout is not None and silence + wait > timeout:
+            yield float(timeout - silence)
+            raise TimedOut(f"nothing came for {timeout} seconds")
+        yield wait
+        silence += wait
+        if isinstance(entry, Chunk):
+            yield entry.data
+            silence = 0.0
+        elif isinstance(entry, End) and entry.error is not None and entry.error.kind == "transport":
+            raise Dropped("the recorded connection dropped here")
+
+
+def _play(entries: Iterable[Entry], speed: float | None, timeout: float | None) -> Iterator[bytes]:
+    for step in _script(entries, speed, timeout):
+        if isinstance(step, bytes):
+            yield step
+        elif step:
+            time.sleep(step)
+
+
+async def _aplay(entries: Iterable[Entry], speed: float | None, timeout: float | None) -> AsyncIterator[bytes]:
+    import anyio  # Here, so that `import turnloom` stays light.
+
+    for step in _script(entries, speed, timeout):
+        if isinstance(step, bytes):
+            yield step
+        else:
+            await anyio.sleep(step)  # Even for no time, so that other tasks and cancellation get their turn.
