@@ -5,9 +5,15 @@ from msgspec import Struct
 from ..model.errors import MisuseError
 from .anthropic.read import AnthropicReader
 from .anthropic.write import AnthropicWriter
+from .bedrock.read import BedrockReader
+from .bedrock.write import BedrockWriter
+from .cohere.read import CohereReader
+from .cohere.write import CohereWriter
 from .fields import Json, dig, label
 from .gemini.read import GeminiReader
 from .gemini.write import GeminiWriter
+from .gemini_interactions.read import InteractionsReader
+from .gemini_interactions.write import InteractionsWriter
 from .openai_chat.read import ChatReader
 from .openai_chat.write import ChatWriter
 from .openai_responses.read import ResponsesReader
@@ -25,6 +31,7 @@ class Wire(Struct, frozen=True):
     writer: type[Writer]
 
 
+_BEDROCK_HOSTS = r"bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com"
 _GEMINI_HOST = r"generativelanguage\.googleapis\.com"
 _OPENAI_HOSTS = r"(\w+\.)?api\.openai\.com"
 WIRES = {
@@ -34,6 +41,9 @@ WIRES = {
         Wire("openai-responses", "openai", _OPENAI_HOSTS, ResponsesReader, ResponsesWriter),
         Wire("openai-chat", "openai", _OPENAI_HOSTS, ChatReader, ChatWriter),
         Wire("gemini", "gemini", _GEMINI_HOST, GeminiReader, GeminiWriter),
+        Wire("gemini-interactions", "gemini", _GEMINI_HOST, InteractionsReader, InteractionsWriter),
+        Wire("bedrock", "bedrock", _BEDROCK_HOSTS, BedrockReader, BedrockWriter),
+        Wire("cohere", "cohere", r"api\.cohere\.(com|ai)", CohereReader, CohereWriter),
     )
 }
 

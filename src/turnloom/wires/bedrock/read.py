@@ -1,0 +1,321 @@
+"""Reads Bedrock's ConverseStream events, each wrapped as `{name: payload}`.
+
+A block is a union: an object with one key, its kind. Notes on a part: `block`, the fields under that key that the part
+does not hold (for a `Native`, the whole block); on a text, `citations`; on an image, `location`, its place in S3; on
+a call, `answered` if the turn holds its result. On the turn: `additionalModelResponseFields` and `trace`, which never
+go back.
+"""
+
+from base64 import b64encode
+from typing import Any
+
+import msgspec
+
+from ...assembly.builder import Builder
+from ...assembly.drafts import CallDraft, Draft, GrowingDraft, MediaDraft, ReasoningDraft, TextDraft
+from ...assembly.notes import merge
+from ...model.errors import BadInput
+from ...model.events import Delta
+from ...model.parts import Citation, Media
+from ...model.turns import StopReason, Usage
+from ..failures import provider_failure
+from ..fields import Json, arguments_text, blob, count, dig, extras, label, mapping, mappings, string, total
+from ..reader import NOT_A_DELTA, Reader, ReadOptions
+
+
+class _Struct(msgspec.Struct, gc=False, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class _Reasoning(_Struct):
+    text: str
+
+
+class _Input(_Struct):
+    input: str
+
+
+class _Delta(_Struct):
+    text: str | None = None
+    reasoning_content: _Reasoning | None = None
+    tool_use: _Input | None = None
+
+
+class _BlockDelta(_Struct, forbid_unknown_fields=False):
+    content_block_index: int
+    delta: _Delta
+
+
+class _Event(_Struct):
+    content_block_delta: _BlockDelta
+
+
+_decode_delta = msgspec.json.Decoder(_Event).decode
+_EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
+_PROSE = ("text", "reasoningText", "redactedContent")
+_STOP_REASONS: dict[str, StopReason] = {
+    "end_turn": "end",
+    "stop_sequence": "end",
+    "tool_use": "tool_use",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "refusal",
+    "content_filtered": "refusal",
+}
+
+
+class BedrockReader(Reader):
+    stop_reasons = _STOP_REASONS
+
+    def __init__(self, builder: Builder, options: ReadOptions) -> None:
+        super().__init__(builder, options)
+        # The open blocks at each index, by kind. Gateways put several kinds at one index.
+        self._blocks: dict[int | None, dict[str, Any]] = {}
+        self._opaque: dict[Draft, list[str]] = {}  # The pieces of a signature or of ciphertext.
+        self._calls: dict[str, CallDraft] = {}
+        self._stopped = False
+        self._usage: Json | None = None
+
+    @staticmethod
+    def recognises(event: Json) -> bool:
+        if dig(event, "output", "message") is not None or dig(event, "metadata", "usage", "inputTokens") is not None:
+            return True
+        return any(name in _EVENTS or name.endswith("Exception") for name in event)
+
+    def read_delta(self, payload: bytes) -> Delta | None:
+        try:
+            event = _decode_delta(payload).content_block_delta
+        except NOT_A_DELTA:
+            return None
+        text, reasoning, call = event.delta.text, event.delta.reasoning_content, event.delta.tool_use
+        if reasoning is None and call is None:
+            kind = "text"
+        elif text is None and reasoning is not None and call is None:
+            kind, text = "reasoningText", reasoning.text
+        elif text is None and reasoning is None and call is not None:
+            kind, text = "toolUse", call.input
+        else:
+            return None
+        blocks = self._blocks.get(event.content_block_index)
+        draft: GrowingDraft | None = blocks.get(kind) if blocks else None
+        return draft.grow(text) if draft is not None and text else None
+
+    def read(self, event: Json) -> None:
+        if dig(event, "output", "message") is not None:
+            self._read_body(event)
+            return
+        for name in event:
+            if name.endswith("Exception"):
+                message = label(event, name, "message") or label(event, name, "Message")
+                self.builder.fail(provider_failure({"code": name, "message": message}))
+                return
+            if name in _EVENTS or name == "metadata":
+                self._read_event(name, mapping(event, name))
+        # The usage may come before or after the stop, and only then is there nothing more to wait for.
+        if self._stopped and self._usage is not None:
+            self._stop_blocks()
+            self._end()
+
+    def read_eof(self) -> None:
+        if self._stopped:
+            self._stop_blocks()
+            self.builder.complete()
+
+    def usage(self) -> Usage:
+        read, written = count(self._usage, "cacheReadInputTokens"), count(self._usage, "cacheWriteInputTokens")
+        sent = total(count(self._usage, "inputTokens"), read, written)
+        return Usage(sent, count(self._usage, "outputTokens"), read, written)
+
+    # The message
+
+    def _read_event(self, name: str, payload: Json) -> None:
+        builder, index = self.builder, count(payload, "contentBlockIndex")
+        match name:
+            case "contentBlockDelta":
+                self._read_delta(index, mapping(payload, "delta"))
+            case "contentBlockStart":
+                self._start_block(index, mapping(payload, "start"))
+            case "contentBlockStop":
+                self._stop_block(index)
+            case "messageStart":
+                builder.start()
+                builder.status, self._stopped = "incomplete", False
+            case "messageStop":
+                self._stop(label(payload, "stopReason"))
+                builder.notes["additionalModelResponseFields"] = payload.get("additionalModelResponseFields")
+                self._stopped = True
+                self.read_eof()
+            case "metadata":
+                self._usage = mapping(payload, "usage")
+                builder.notes["trace"] = payload.get("trace")
+        if self._blocks:
+            builder.status = "incomplete"  # Content has followed the stop.
+
+    def _read_body(self, body: Json) -> None:
+        for block in mappings(mapping(body["output"], "message"), "content"):
+            for kind in extras(block, ()):
+                self._read_whole_block(kind, block)
+            self._stop_block(None)
+        self._read_event("messageStop", body)
+        self._read_event("metadata", body)
+        self._end()
+
+    def _read_whole_block(self, kind: str, block: Json) -> None:
+        if kind == "citationsContent":
+            cited = mapping(block, kind)
+            for citation in mappings(cited, "citations"):
+                self._read_delta(None, {"citation": citation})
+            for piece in mappings(cited, "content"):
+                self._read_delta(None, {"text": piece.get("text")})
+        elif kind == "reasoningContent":
+            reasoning = mapping(block, kind)
+            self._read_reasoning(None, mapping(reasoning, "reasoningText") | extras(reasoning, ("reasoningText",)))
+        elif kind == "text":
+            self._read_delta(None, {kind: block[kind]})
+        else:
+            self._start_block(None, {kind: block[kind]})
+
+    # Blocks
+
+    def _start_block(self, index: int | None, start: Json) -> None:
+        builder = self.builder
+        for kind, value in extras(start, ()).items():
+            if kind in self._blocks.get(index, ()):
+                self._stop_block(index)
+            if kind == "toolUse":
+                self._start_call(index, mapping(start, kind))
+            elif kind == "toolResult":
+                result = mapping(start, kind) | {"content": mappings(mapping(start, kind), "content")}
+                if (call := self._calls.get(string(result, "toolUseId"))) is not None:
+                    builder.void(call)
+                    call.notes["answered"] = True
+                self._place(index, kind, builder.open_native(kind, {"block": {kind: result}}))
+            elif kind in ("text", "reasoningContent", "citation", "image"):
+                self._read_delta(index, {kind: value or None})
+            else:
+                self._place(index, kind, builder.open_native(kind, {"block": {kind: value}}))
+
+    def _start_call(self, index: int | None, fields: Json) -> None:
+        kind, rest = string(fields, "type"), extras(fields, ("toolUseId", "name", "input", "type"))
+        if kind not in ("", "tool_use"):
+            rest["type"] = kind
+        id, name = string(fields, "toolUseId"), string(fields, "name")
+        call = self.builder.open_call(id, name, server=kind.endswith("_tool_use"), notes={"block": rest})
+        self._calls[call.part.id] = call
+        self._place(index, "toolUse", call)
+        self.builder.append(call, arguments_text(fields.get("input")))
+
+    def _place(self, index: int | None, kind: str, draft: Draft) -> None:
+        self._blocks.setdefault(index, {})[kind] = draft
+
+    def _make_way(self, index: int | None) -> None:
+        """Prose that another kind of prose follows at the same index is over."""
+        blocks = self._blocks.get(index, {})
+        for kind in _PROSE:
+            if kind in blocks:
+                self._finish(blocks.pop(kind))
+
+    def _stop_block(self, index: int | None) -> None:
+        for draft in self._blocks.pop(index, {}).values():
+            self._finish(draft)
+
+    def _stop_blocks(self) -> None:
+        """Leaves the calls to the builder, which knows what a token limit does to the last one."""
+        for blocks in self._blocks.values():
+            for draft in blocks.values():
+                if not isinstance(draft, CallDraft):
+                    self._finish(draft)
+        self._blocks.clear()
+
+    def _finish(self, draft: Draft) -> None:
+        if isinstance(draft, ReasoningDraft) and (pieces := self._opaque.pop(draft, None)):
+            draft.update(**{"encrypted" if draft.part.encrypted else "signature": _join_base64(pieces)})
+        self.builder.finish(draft)
+
+    # Deltas
+
+    def _read_delta(self, index: int | None, delta: Json) -> None:
+        for kind, value in extras(delta, ()).items():
+            draft = self._blocks.get(index, {}).get(kind)
+            if kind == "text":
+                if text := string(delta, kind):
+                    self.builder.append(self._text_at(index), text)
+            elif kind == "citation":
+                _cite(self._text_at(index), mapping(delta, kind))
+            elif kind == "reasoningContent":
+                self._read_reasoning(index, mapping(delta, kind))
+            elif kind == "image":
+                self._read_image(index, draft, mapping(delta, kind))
+            elif kind == "toolUse" and draft is not None:
+                self.builder.append(draft, arguments_text(mapping(delta, kind).get("input")))
+                merge(draft.notes["block"], extras(mapping(delta, kind), ("input", "toolUseId", "name", "type")))
+            elif kind == "toolResult" and draft is not None:
+                draft.notes["block"][kind]["content"] += mappings(delta, kind)
+            elif kind in ("toolUse", "toolResult"):
+                if value and value != {"input": ""}:
+                    raise BadInput(f"a {kind} delta arrived for a block that is not open")
+            elif draft is None:
+                self._start_block(index, {kind: value})
+            elif type(value) is dict and type(draft.notes["block"][kind]) is dict:
+                merge(draft.notes["block"][kind], value)
+            else:
+                merge(draft.notes["block"], {kind: value})
+
+    def _text_at(self, index: int | None) -> TextDraft:
+        text: TextDraft | None = self._blocks.get(index, {}).get("text")
+        if text is None:
+            self._make_way(index)
+            self._place(index, "text", text := self.builder.open_text())
+        return text
+
+    def _read_reasoning(self, index: int | None, delta: Json) -> None:
+        text, signature, hidden = (string(delta, key) for key in ("text", "signature", "redactedContent"))
+        rest = extras(delta, ("text", "signature", "redactedContent"))
+        if text or signature or (rest and not hidden):
+            draft = self._reasoning_at(index, "reasoningText", signature)
+            self.builder.append(draft, text)
+            merge(draft.notes["block"], {} if hidden else rest)
+        if hidden:
+            merge(self._reasoning_at(index, "redactedContent", hidden).notes["block"], rest)
+
+    def _reasoning_at(self, index: int | None, kind: str, opaque: str) -> ReasoningDraft:
+        draft: ReasoningDraft | None = self._blocks.get(index, {}).get(kind)
+        redacted = kind == "redactedContent"
+        if draft is None:
+            self._make_way(index)
+            self._place(index, kind, draft := self.builder.open_reasoning(redacted=redacted, notes={"block": {}}))
+        if opaque:
+            if draft not in self._opaque:
+                draft.update(**{"encrypted" if redacted else "signature": opaque})
+            self._opaque.setdefault(draft, []).append(opaque)
+        return draft
+
+    def _read_image(self, index: int | None, image: MediaDraft | None, fields: Json) -> None:
+        if image is None:
+            media = Media(f"image/{label(fields, 'format') or 'png'}", b"")
+            self._place(index, "image", image := self.builder.open_media(media, {"block": {}}))
+        source = mapping(fields, "source")
+        if (data := blob(string(source, "bytes"))) is None:
+            raise BadInput("an event is malformed: an image's bytes are not base64")
+        if data and image.part.url is None:
+            image.chunks.append(data)
+        elif (uri := label(source, "s3Location", "uri")) and not image.chunks:
+            image.update(data=None, url=uri)
+            image.notes["location"] = extras(source["s3Location"], ("uri",))
+        merge(image.notes["block"], extras(fields, ("format", "source")))
+
+
+def _join_base64(pieces: list[str]) -> str:
+    """Each delta of a blob is encoded by itself, so padding may stand in the middle."""
+    if any(piece.endswith("=") for piece in pieces[:-1]) and all(blobs := [blob(piece) for piece in pieces]):
+        return b64encode(b"".join(filter(None, blobs))).decode()
+    return "".join(pieces)
+
+
+def _cite(text: TextDraft, citation: Json) -> None:
+    text.notes.setdefault("citations", []).append(citation)
+    source, quoted = label(citation, "source") or "", citation.get("sourceContent")
+    url = label(citation, "location", "web", "url") or (source if "://" in source else None)
+    passage = "".join(label(piece, "text") or "" for piece in quoted) if type(quoted) is list else ""
+    title = label(citation, "title") or label(citation, "location", "web", "domain")
+    text.citations.append(Citation(url, title, passage or None))

@@ -1,0 +1,266 @@
+"""An interaction's steps, each folded into parts.
+
+Notes on a part: `step`, the step's fields that the part does not hold (all of it for a `Native` step). In model output,
+`content` likewise for the piece of content, and `joins` on every part but the step's first. On a thought, `summary`,
+its content that is not text. A signature on any other step becomes a `Reasoning` with the note `rides`, a number that
+the signed part has as `signed`. A call is `answered` if the turn holds its result.
+"""
+
+from ...assembly.builder import Builder
+from ...assembly.drafts import CallDraft, Draft, MediaDraft, ReasoningDraft, TextDraft
+from ...assembly.notes import Notes, merge
+from ...model.errors import BadInput
+from ...model.parts import Citation, Media
+from ..fields import Json, arguments_text, blob, extras, label, mapping, mappings, string
+
+MEDIA_KINDS = ("image", "audio", "video", "document")
+_OUTPUT = ("text", "text_annotation_delta", "image_annotation_delta", *MEDIA_KINDS)
+_STEP_OF_DELTA = {
+    "thought_summary": "thought",
+    "thought_signature": "thought",
+    "arguments_delta": "function_call",
+    **dict.fromkeys(_OUTPUT, "model_output"),
+}
+
+
+def kind_of_step(delta: Json) -> str:
+    """The type of step to which a delta belongs. A tool's deltas are named after their step."""
+    kind = string(delta, "type") or ("text" if "text" in delta else "")
+    return _STEP_OF_DELTA.get(kind, kind)
+
+
+class Step:
+    # The open parts that plain deltas grow.
+    text: TextDraft | None = None
+    summary: ReasoningDraft | None = None
+    call: CallDraft | None = None
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+
+    def takes(self, kind: str) -> bool:
+        """Whether a delta that belongs to a step of this kind can be folded into this one."""
+        return True
+
+    def read(self, delta: Json) -> None:
+        raise NotImplementedError
+
+    def announce(self) -> None:
+        """Starts the step's part, if that was put off."""
+
+    def has_arguments(self) -> bool:
+        return False
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+
+def step_for(builder: Builder, fields: Json, calls: dict[str, CallDraft]) -> Step:
+    kind = string(fields, "type")
+    if kind == "thought":
+        return _Thought(builder, fields)
+    if kind in _OUTPUT:  # In the first revision, content stood by itself.
+        return _Output(builder, {"content": [fields]})
+    return _Output(builder, fields) if kind == "model_output" else _Tool(builder, fields, calls)
+
+
+class _Thought(Step):
+    summary: ReasoningDraft
+
+    def __init__(self, builder: Builder, fields: Json) -> None:
+        super().__init__(builder)
+        notes = {"step": extras(fields, ("type", "signature", "summary")), "summary": []}
+        self.summary = builder.open_reasoning(is_summary=True, notes=notes)
+        self._signature: list[str] = []
+        self._sign(string(fields, "signature"))
+        for content in mappings(fields, "summary"):
+            # Entries that were once deltas bring their own spacing, and are joined as the deltas are.
+            pieces, text = self.summary.pieces, label(content, "text")
+            if pieces and text and not (pieces[-1][-1].isspace() or text[0].isspace()):
+                builder.separate_summary(self.summary)
+            self._summarise(content)
+
+    def takes(self, kind: str) -> bool:
+        return kind != "model_output"
+
+    def read(self, delta: Json) -> None:
+        if delta.get("type") == "thought_summary":
+            self._summarise(mapping(delta, "content"))
+        self._sign(string(delta, "signature"))
+        typed = ("type", "signature", "content") if delta.get("type") == "thought_summary" else ("type", "signature")
+        merge(self.summary.notes["step"], extras(delta, typed))
+
+    def stop(self) -> None:
+        self.summary.update(signature="".join(self._signature) or None)
+        self.builder.finish(self.summary)
+
+    def _summarise(self, content: Json) -> None:
+        if content.get("type") in ("text", None):
+            self.builder.append(self.summary, string(content, "text"))
+        else:
+            self.summary.notes["summary"].append(content)
+
+    def _sign(self, piece: str) -> None:
+        if piece and self._signature != [piece]:  # A delta may repeat what the start said.
+            self._signature.append(piece)
+            self.summary.update(signature=self._signature[0])
+
+
+class _Output(Step):
+    """Content has no index: a delta continues the part before it if that is of its type."""
+
+    def __init__(self, builder: Builder, fields: Json) -> None:
+        super().__init__(builder)
+        self._first_notes: Notes | None = {"step": _without_placeholder(fields, ("type", "content", "error"))}
+        self._open: Draft | None = None
+        self._open_kind = ""
+        self._latest: dict[str, Draft] = {}
+        for content in mappings(fields, "content"):
+            self.stop()
+            self.read(content)
+
+    def takes(self, kind: str) -> bool:
+        return kind not in ("thought", "function_call")
+
+    def read(self, delta: Json) -> None:
+        kind = string(delta, "type") or "text"
+        if kind in ("text", "text_annotation_delta"):
+            self._read_text(delta)
+        elif kind == "image_annotation_delta" and "image" in self._latest:
+            merge(self._latest["image"].notes["content"], {"annotations": mappings(delta, "annotations")})
+        elif kind not in MEDIA_KINDS or not self._read_media(kind, delta):
+            if self._open is not None and self._open_kind == kind and not isinstance(self._open, MediaDraft):
+                merge(self._open.notes["content"], extras(delta, ("type", "mime_type")))
+            else:
+                self._begin(kind, self.builder.open_native(kind, self._notes(delta)))
+
+    def stop(self) -> None:
+        if self._open is not None:
+            self.builder.finish(self._open)
+        self._open = self.text = None
+
+    def _notes(self, content: Json) -> Notes:
+        """Ends the open part, and gives the notes of the next."""
+        self.stop()
+        notes, self._first_notes = self._first_notes or {"joins": True}, None
+        return notes | {"content": content}
+
+    def _begin(self, kind: str, draft: Draft) -> None:
+        self._open, self._open_kind, self._latest[kind] = draft, kind, draft
+
+    def _read_text(self, delta: Json) -> None:
+        text, annotations = string(delta, "text"), mappings(delta, "annotations")
+        if self.text is None and (text or (annotations and "text" not in self._latest)):
+            self._begin("text", draft := self.builder.open_text(notes=self._notes({})))
+            self.text = draft
+        if self.text is not None:
+            self.builder.append(self.text, text)
+            self.text.citations += filter(None, map(_citation, annotations))
+        if "text" in self._latest:
+            rest = extras(delta, ("type", "text", "annotations"))
+            merge(self._latest["text"].notes["content"], rest | {"annotations": annotations or None})
+
+    def _read_media(self, kind: str, delta: Json) -> bool:
+        """Whether the delta is media that our type can hold. Neighbours are pieces of one file."""
+        data, url, media_type = blob(string(delta, "data")), label(delta, "uri"), label(delta, "mime_type")
+        held = self._open if self._open_kind == kind else None
+        if data is None or (data and url) or (held is not None and not isinstance(held, MediaDraft)):
+            return False
+        if held is None or url or (data and held.part.url) or media_type not in (None, held.part.media_type):
+            if not (data or url or media_type):
+                return True
+            media = Media(media_type or f"{kind}/*".replace("document", "application"), None if url else b"", url)
+            self._begin(kind, held := self.builder.open_media(media, self._notes({"type": kind})))
+        if data:
+            held.chunks.append(data)
+        held.notes["content"] |= extras(delta, ("data", "uri", "mime_type"))
+        return True
+
+
+class _Tool(Step):
+    """A call, a result, or a step of a type that we do not know.
+
+    A server's step starts as little more than an id, and its first delta brings the rest. Its part waits for that
+    delta, so that the signature can stand before it as it does in a whole response.
+    """
+
+    def __init__(self, builder: Builder, fields: Json, calls: dict[str, CallDraft]) -> None:
+        super().__init__(builder)
+        self._kind = string(fields, "type")
+        self._calls = calls
+        self._fields = _without_placeholder(fields, ())
+        self._draft: Draft | None = None
+        self._whole_arguments = ""
+        if self._kind == "function_call" and fields.get("name"):
+            self.announce()
+
+    def read(self, delta: Json) -> None:
+        streamed = delta.get("type") == "arguments_delta"
+        fields = _without_placeholder(delta, ("type", "arguments") if streamed else ("type",))
+        if self._draft is None:
+            self._fields |= fields
+            self.announce()
+        else:
+            self._update(self._draft, fields)
+        if streamed and (text := arguments_text(delta.get("arguments"))):
+            if self.call is None or not self.call.part.name:
+                raise BadInput("an arguments_delta arrived for a step that is not a call")
+            self.builder.append(self.call, text)
+
+    def announce(self) -> None:
+        if self._draft is not None:
+            return
+        builder, kind, fields = self.builder, self._kind, self._fields
+        server = kind != "function_call"
+        if not server or (kind.endswith("_call") and label(fields, "id")):
+            name = string(fields, "name") or (kind if server else "")
+            id = string(fields, "id") or builder.derive_id(name)
+            notes = self._sign(fields, id) | {"step": extras(fields, ("id", "arguments", "signature"))}
+            if not server:
+                notes["step"] = extras(notes["step"], ("type", "name"))
+            elif fields.get("arguments") == {}:
+                notes["step"]["arguments"] = {}  # Some tools require the field, and others refuse it.
+            self._draft = self.call = self._calls[id] = builder.open_call(id, name, server=server, notes=notes)
+            self._whole_arguments = arguments_text(fields.get("arguments"))
+            return
+        if (call := self._calls.get(label(fields, "call_id") or "")) is not None:
+            builder.void(call)  # An agent may run even a function itself.
+            call.notes["answered"] = True
+        self._draft = builder.open_native(kind, self._sign(fields, None) | {"step": extras(fields, ("signature",))})
+
+    def has_arguments(self) -> bool:
+        return bool(self._whole_arguments or (self.call and self.call.pieces))
+
+    def stop(self) -> None:
+        self.announce()
+        if self.call is not None and not self.call.pieces:
+            self.builder.append(self.call, self._whole_arguments)
+        if self._draft is not None:
+            self.builder.finish(self._draft)
+
+    def _update(self, draft: Draft, fields: Json) -> None:
+        draft.notes |= self._sign(fields, self.call.part.id if self.call else None)
+        if self.call is not None:
+            self._whole_arguments = arguments_text(fields.get("arguments")) or self._whole_arguments
+        # Ids and names repeat whole; a result may come in pieces.
+        repeated = ("signature", "id", "call_id", "name", "server_name", *(("arguments",) if self.call else ()))
+        merge(draft.notes["step"], extras(fields, repeated))
+
+    def _sign(self, fields: Json, call_id: str | None) -> Notes:
+        """Gives a signature its own part, and returns the note that ties the signed part to it."""
+        if not (signature := string(fields, "signature")):
+            return {}
+        number = len(self.builder.drafts) + 1
+        self.builder.finish(self.builder.open_reasoning(signature=signature, bound_to=call_id, notes={"rides": number}))
+        return {"signed": number}
+
+
+def _without_placeholder(fields: Json, typed: tuple[str, ...]) -> Json:
+    return extras(fields, (*typed, "signature") if fields.get("signature") == "" else typed)
+
+
+def _citation(annotation: Json) -> Citation | None:
+    source = label(annotation, "source") or ""
+    url = label(annotation, "url") or label(annotation, "document_uri") or (source if "://" in source[:12] else None)
+    title = label(annotation, "title") or label(annotation, "file_name") or label(annotation, "name")
+    return Citation(url, title, source if source and source != url else None) if url or title else None
