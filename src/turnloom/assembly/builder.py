@@ -138,7 +138,7 @@ class Builder:
         self._take_half(draft)
         streamed = draft.text()
         if not text.startswith(streamed):
-            draft.pieces = [text] if text else []
+            draft.set_text(text)
         elif rest := text[len(streamed) :]:
             self.events.append(draft.grow(rest))
 

@@ -58,13 +58,15 @@ class MediaDraft(Draft):
 class GrowingDraft(Draft):
     """A part whose content arrives as text deltas."""
 
-    __slots__ = ("delta", "half", "pieces")
+    __slots__ = ("_joined", "_text", "delta", "half", "pieces")
 
     def __init__(self, index: int, part: Part, notes: Notes, delta: type[Delta]) -> None:
         super().__init__(index, part, notes)
         self.delta = delta
         self.pieces: list[str] = []
         self.half = ""  # The first half of a surrogate pair, held back until the next delta.
+        self._text = ""
+        self._joined = 0  # How many of the pieces are in `_text`.
 
     def grow(self, text: str) -> Delta:
         """The hot path: the draft must be open, and `text` whole and not empty."""
@@ -72,10 +74,17 @@ class GrowingDraft(Draft):
         return self.delta(self.index, text)
 
     def text(self) -> str:
-        return "".join(self.pieces)
+        if self._joined < len(self.pieces):
+            self._text += "".join(self.pieces[self._joined :])
+            self._joined = len(self.pieces)
+        return self._text
+
+    def set_text(self, text: str) -> None:
+        self.pieces = [text] if text else []
+        self._text, self._joined = text, len(self.pieces)
 
     def seal(self, status: PartStatus) -> None:
-        self.pieces = [self.text()] if self.pieces else []
+        self.set_text(self.text())
         super().seal(status)
 
 
@@ -111,6 +120,8 @@ class ReasoningDraft(GrowingDraft):
             return self.part
         if not self.is_summary:
             return replace(self.part, text=Plain(self.text()))
+        if not self.separators:
+            return replace(self.part, text=Summary((self.text(),)))
         bounds = pairwise([-1, *self.separators, len(self.pieces)])
         return replace(self.part, text=Summary(tuple("".join(self.pieces[a + 1 : b]) for a, b in bounds)))
 

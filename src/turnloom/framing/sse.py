@@ -3,6 +3,7 @@
 An `error` event or field becomes the payload `{"error": ...}`, and JSON with no `data:` before it is a payload too.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -12,30 +13,32 @@ from .framer import DONE
 
 _CR, _LF = 13, 10
 _KEEP_ALIVES = frozenset((b"ping", b"keepalive", b"keep-alive", b"heartbeat"))
-_MAX_HEADS = 64
+_WINDOW = 16 * 1024
+_HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
 
 
 class SseFramer:
-    __slots__ = ("_after_cr", "_heads", "_limit", "_pending", "torn")
+    """Nearly every event is one data line in the same envelope as the event before it.
+
+    Those are cut out by matching the envelope. All else is read line by line, which also learns the next envelope.
+    """
+
+    __slots__ = ("_after_cr", "_head", "_limit", "_line_end", "_overhead", "_pending", "_prefix", "_suffix", "torn")
 
     def __init__(self, max_event_bytes: int) -> None:
         self._limit = max_event_bytes
         self._pending = bytearray()
         self._after_cr = False
-        # What has stood before "data: " in ordinary one-line events: nothing, or an "event:" line.
-        self._heads = {b""}
+        self._line_end = b"\n"
+        self._learn(b"")
         self.torn = False
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        if _CR in chunk or self._after_cr:
-            chunk = self._with_line_feeds(chunk)
-        if not self._pending and len(chunk) <= self._limit:
-            # Nearly every chunk of a live stream is exactly one ordinary event.
-            head, _, rest = chunk.partition(b"data: ")
-            data, _, end = rest.partition(b"\n")
-            if end == b"\n" and head in self._heads:
-                return (data,)
-        return self._split(chunk)
+        data = chunk.removeprefix(self._prefix).removesuffix(self._suffix)
+        is_one_event = len(data) + self._overhead == len(chunk) <= self._limit and _LF not in data and _CR not in data
+        if is_one_event and not self._pending and not self._after_cr:
+            return (data,)
+        return self._read_runs(chunk)
 
     def close(self) -> Iterable[bytes]:
         block = bytes(self._pending).strip(b"\n")
@@ -44,16 +47,41 @@ class SseFramer:
         self.torn = not any(payloads) and any(line and line[:1] != b":" for line in block.strip().split(b"\n"))
         return payloads
 
+    def _learn(self, head: bytes) -> None:
+        """`head` is what stood before "data: ": nothing, or an "event:" line."""
+        self._head = head
+        self._prefix, self._suffix = head.replace(b"\n", self._line_end) + b"data: ", self._line_end * 2
+        self._overhead = len(self._prefix) + len(self._suffix)
+
+    def _read_runs(self, chunk: bytes) -> Iterator[bytes]:
+        # Window by window, so that a new envelope is soon put to use.
+        for at in range(0, len(chunk), _WINDOW):
+            window, prefix, suffix = chunk[at : at + _WINDOW], self._prefix, self._suffix
+            pieces = window.split(suffix + prefix) if self._limit >= _WINDOW else ()
+            if len(pieces) < 2:
+                yield from self._read_lines(window)
+                continue
+            yield from self._read_lines(pieces[0] + suffix)
+            for data in pieces[1:-1]:
+                if _LF in data or _CR in data:
+                    yield from self._read_lines(prefix + data + suffix)
+                else:
+                    yield data
+            yield from self._read_lines(prefix + pieces[-1])
+
     def _with_line_feeds(self, chunk: bytes) -> bytes:
-        if not chunk:
-            return chunk
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
+        if self._line_end == b"\n" and b"\r\n" in chunk:
+            self._line_end = b"\r\n"
+            self._learn(self._head)
         return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def _split(self, chunk: bytes) -> Iterator[bytes]:
-        pending, heads, limit = self._pending, self._heads, self._limit
+    def _read_lines(self, chunk: bytes) -> Iterator[bytes]:
+        pending, limit = self._pending, self._limit
+        if _CR in chunk or self._after_cr:
+            chunk = self._with_line_feeds(chunk)
         if pending.endswith(b"\n"):
             # A blank line may straddle two chunks.
             pending.pop()
@@ -63,8 +91,8 @@ class SseFramer:
             blocks[0] = b"".join((pending, blocks[0]))
             pending.clear()
         for block in blocks:
-            head, _, data = block.partition(b"data: ")
-            if head in heads and _LF not in data and len(block) <= limit:
+            head, found, data = block.partition(b"data: ")
+            if found and head == self._head and _LF not in data and len(block) <= limit:
                 yield data
             else:
                 yield from self._read_block(block.lstrip(b"\n"))
@@ -89,20 +117,11 @@ class SseFramer:
         if name == b"error" or name in _KEEP_ALIVES:
             data = [named_payload(name, b"\n".join(data))] if data else []
         elif len(data) == 1:
-            self._remember_head(block)
+            if head := _HEAD.match(block):
+                self._learn(head[0])
         elif not all(map(_stands_alone, data)):
             data = [b"\n".join(data)]
         return [*errors, *data, b"\n".join(bare)] if bare else errors + data
-
-    def _remember_head(self, block: bytes) -> None:
-        line, _, rest = block.partition(b"\n")
-        if (
-            line.startswith(b"event:")
-            and rest.startswith(b"data: ")
-            and len(line) < 80
-            and len(self._heads) < _MAX_HEADS
-        ):
-            self._heads.add(line + b"\n")
 
 
 def named_payload(name: bytes, data: bytes) -> bytes:
