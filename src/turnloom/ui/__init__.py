@@ -2,5 +2,7 @@
 
 from .encoders import AgUiEncoder, VercelEncoder
 from .iteration import aencode, encode
+from .posted import RequestError
+from .requests import ChatRequest, read_request
 
-__all__ = ["AgUiEncoder", "VercelEncoder", "aencode", "encode"]
+__all__ = ["AgUiEncoder", "ChatRequest", "RequestError", "VercelEncoder", "aencode", "encode", "read_request"]

@@ -18,6 +18,5 @@ class CallIds:
         return shown
 
 
-def stands_for(shown: str, id: str) -> bool:
-    """Whether a page's id was made from this provider's id."""
-    return shown == id or _REPEAT_MARK.sub("", shown) == id
+def provider_id(shown: str) -> str:
+    return _REPEAT_MARK.sub("", shown)

@@ -42,6 +42,14 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else jsontext.dump(value)
 
 
+def input_or_text(arguments: str) -> Any:
+    """The value of a call's arguments, or their text if they are not JSON."""
+    try:
+        return jsontext.parse(jsontext.mend(arguments).encode())
+    except (jsontext.NotJson, BadInput):
+        return arguments
+
+
 def plain(value: object) -> Any:
     """Whatever a tool returned, as JSON data. Other objects show as their `str`, in which ours hide what is opaque."""
     if isinstance(value, str):

@@ -19,6 +19,7 @@ from .ag_ui import AgUiPage
 from .call_ids import CallIds
 from .frames import delta
 from .page import Page, ShownCall
+from .pending import open_turn
 from .step import Prose, Step
 from .vercel import VercelPage
 
@@ -126,16 +127,13 @@ class Encoder:
 
     def _recall(self, history: History) -> None:
         """Learns which call ids the page already has, and which of its calls may still get a result."""
-        for entry in history:
-            if isinstance(entry, Turn):
-                self._steps += 1
-                calls = [part for part in entry.parts if isinstance(part, ToolUse)]
-                shown = {id(call): ShownCall(self._call_ids.take(call.id), call.name) for call in calls}
-                self._awaiting = {}
-                for call in entry.tool_calls:
-                    self._awaiting.setdefault(call.id, []).append(shown[id(call)])
-            elif entry.role == "user" and not all(isinstance(part, ToolResult) for part in entry.parts):
-                self._awaiting = {}
+        turns = [entry for entry in history if isinstance(entry, Turn)]
+        calls = (part for turn in turns for part in turn.parts if isinstance(part, ToolUse))
+        shown = {id(call): ShownCall(self._call_ids.take(call.id), call.name) for call in calls}
+        self._steps = len(turns)
+        last, _ = open_turn(history)
+        for call in last.tool_calls if last else ():
+            self._awaiting.setdefault(call.id, []).append(shown[id(call)])
 
 
 class VercelEncoder(Encoder):

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from ..model import jsontext
-from ..model.errors import BadInput
 from ..model.turns import Turn
+from .content import input_or_text
 from .frames import Fields
 
 ProseKind = Literal["text", "reasoning"]
@@ -27,12 +26,7 @@ class ShownCall:
     output: Fields | None = None
 
     def sent_input(self) -> Any:
-        """The value of the arguments that were sent, or their text if they are not JSON."""
-        text = jsontext.mend("".join(self.sent))
-        try:
-            return jsontext.parse(text.encode())
-        except (jsontext.NotJson, BadInput):
-            return text
+        return input_or_text("".join(self.sent))
 
 
 class Ready(NamedTuple):

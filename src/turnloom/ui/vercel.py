@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from msgspec import Raw
+
 from ..model.parts import Media
 from ..model.turns import StopReason
-from .content import as_text, media_type_of, media_url, plain, result_piece
+from .content import media_type_of, media_url, plain, result_piece
 from .frames import Fields, delta_template, frame, to_json
 from .page import Page, ProseKind, Ready, ShownCall
 from .usage import token_counts
@@ -141,10 +143,8 @@ def _output_part(part: object) -> Fields:
     return {"type": "text", "text": piece}
 
 
-def _parseable(value: Any) -> Any:
-    """The value, or its JSON text where the client would end the stream: on a null, or on a prototype's keys."""
-    if value is None:
-        return as_text(value)
-    text = b"" if isinstance(value, str) else to_json(value)
+def _parseable(value: Any) -> Raw | str:
+    """The value as JSON, or as a string of JSON if it has a prototype's keys, on which the client ends the stream."""
+    text = to_json(value)
     refused = b'"__proto__":' in text or (b'"constructor":{' in text and b'"prototype":' in text)
-    return text.decode() if refused else value
+    return text.decode() if refused else Raw(text)
