@@ -1,0 +1,173 @@
+"""All that the back ends share: the interface, the limits and the life of a run."""
+
+import asyncio
+import math
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from typing import Self, TypedDict
+
+from ..model.errors import MisuseError
+from ..model.limits import MIB
+from .errors import KeyRunningError, RelayError, UnknownKeyError
+from .log import Follower, Log, Outcome
+from .run import Run
+
+MAX_KEY_LENGTH = 1024
+
+
+class RelayOptions(TypedDict, total=False):
+    ttl: float
+    max_bytes: int
+    max_keys: int
+    cleanup_timeout: float
+
+
+class Relay(ABC):
+    """The type of both back ends. It runs on asyncio.
+
+    A stream may hold `max_bytes`, and is kept for `ttl` seconds after its end. A relay keeps `max_keys` of the streams
+    that it started, and drops the oldest finished one first. A cancelled producer has `cleanup_timeout` seconds.
+    """
+
+    def __init__(
+        self, *, ttl: float = 300, max_bytes: int = 16 * MIB, max_keys: int = 1000, cleanup_timeout: float = 10
+    ) -> None:
+        check_positive(ttl=ttl, max_bytes=max_bytes, max_keys=max_keys, cleanup_timeout=cleanup_timeout)
+        self._ttl = ttl
+        self._max_bytes = max_bytes
+        self._max_keys = max_keys
+        self._cleanup_timeout = cleanup_timeout
+        self._running: dict[Run, asyncio.Task[None]] = {}
+        self._finished: dict[str, str] = {}  # Key to run id, oldest first.
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self._closed = False
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def start(self, key: str, chunks: AsyncIterable[bytes]) -> None:
+        """Runs `chunks` in the background, whoever is listening. If this raises, `chunks` has not been touched."""
+        self._check(key)
+        if not isinstance(chunks, AsyncIterable):
+            raise MisuseError(f"start takes an async iterable of bytes, not {type(chunks).__name__}")
+        if len(self._running) >= self._max_keys:
+            if any(run.key == key for run in self._running):
+                raise _running_error(key)
+            raise RelayError(f"the relay is already running its limit of {self._max_keys:,} streams (max_keys)")
+        run = Run(secrets.token_hex(12), key, self._max_bytes)
+        # In tasks of their own, so that a caller who is cancelled cannot leave a key claimed with no producer.
+        admission = asyncio.create_task(self._admit(run))
+        self._running[run] = asyncio.create_task(self._supervise(run, chunks, admission))
+        await asyncio.shield(admission)
+
+    def follow(self, key: str) -> Follower:
+        """The stream from its first byte, then live. If it breaks, the protocol's error comes, then `RelayError`.
+
+        An unknown or expired key raises `UnknownKeyError` at the first read, or at once from `await relay.follow(key)`.
+        """
+
+        async def find() -> tuple[Log, bool]:
+            self._check(key)
+            if (found := await self._find(key)) is None:
+                raise UnknownKeyError(f"the key {key!r} is unknown, or has expired")
+            return found
+
+        return Follower(find)
+
+    async def stop(self, key: str) -> None:
+        """Cancels the producer, and returns once it has cleaned up. A finished or unknown key is left alone."""
+        self._check(key)
+        for run in self._running:
+            if run.key == key:
+                run.settle("stopped")
+        if (log := await self._request_stop(key)) is None:
+            return
+        while log.outcome is None:
+            await log.changed()
+        if log.outcome == "unavailable":
+            raise RelayError(log.error)
+
+    async def aclose(self) -> None:
+        """Cancels this relay's producers and waits for their cleanup. Their followers get an error."""
+        self._closed = True
+        for run in self._running:
+            run.settle("closed")
+        try:
+            if self._running:
+                await asyncio.wait(self._running.values())
+        finally:
+            self._finished.clear()
+            await self._release()
+
+    def _check(self, key: str) -> None:
+        if self._closed:
+            raise RelayError("the relay is closed")
+        if not isinstance(key, str) or len(key) > MAX_KEY_LENGTH:
+            raise MisuseError(f"a key is a string of at most {MAX_KEY_LENGTH:,} characters")
+
+    async def _admit(self, run: Run) -> None:
+        try:
+            if not await self._claim(run):
+                raise _running_error(run.key)
+        except BaseException:
+            del self._running[run]
+            raise
+        self._finished.pop(run.key, None)
+        while self._finished and len(self._running) + len(self._finished) > self._max_keys:
+            oldest = next(iter(self._finished))
+            with suppress(RelayError):  # It will expire anyway.
+                await self._forget(oldest, self._finished.pop(oldest))
+
+    async def _supervise(self, run: Run, chunks: AsyncIterable[bytes], admission: asyncio.Task[None]) -> None:
+        try:
+            await admission
+        except Exception:  # `start` raises it.
+            return
+        try:
+            await self._finish(run, await run.produce(chunks, self._grew, self._cleanup_timeout))
+            self._finished[run.key] = run.id
+        finally:
+            del self._running[run]
+
+    @abstractmethod
+    async def _claim(self, run: Run) -> bool:
+        """Atomically gives the key to `run`, unless it is running."""
+
+    @abstractmethod
+    def _grew(self, run: Run) -> None:
+        """`run.log` has new bytes."""
+
+    @abstractmethod
+    async def _finish(self, run: Run, outcome: Outcome) -> None:
+        """Tells the followers and frees the key, as one step."""
+
+    @abstractmethod
+    async def _find(self, key: str) -> tuple[Log, bool] | None:
+        """The log of the key's latest run, and whether that is running."""
+
+    @abstractmethod
+    async def _request_stop(self, key: str) -> Log | None:
+        """Passes a stop on to the key's worker. Gives the log to wait on, if there is one."""
+
+    @abstractmethod
+    async def _forget(self, key: str, run_id: str) -> None:
+        """Drops a finished run before its time, unless the key has moved on."""
+
+    @abstractmethod
+    async def _release(self) -> None:
+        """Frees whatever the back end holds in this process."""
+
+
+def check_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | float) or not 0 < value < math.inf:
+            raise MisuseError(f"{name} must be a positive number")
+
+
+def _running_error(key: str) -> KeyRunningError:
+    return KeyRunningError(f"the key {key!r} is already running")
