@@ -1,0 +1,100 @@
+"""Opens a file or standard input, and tells by its content what it holds."""
+
+import os
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
+
+from ..model import storage
+from ..model.errors import StorageError, TurnloomError
+from ..model.turns import Turn
+from ..recording import jsonl
+from ..recording.entries import Chunk, End, Entry, Header
+from .view import is_blank
+
+_BLOCK = 64 * 1024
+_HISTORY_START = re.compile(rb'\{\s*"format"\s*:\s*"turnloom\.history"')
+# A recording's header is shorter than this, so a longer first line need not be waited for.
+_LONGEST_HEADER = 4096
+
+
+class Input:
+    """Bytes are passed on as they come, so a pipe stays live."""
+
+    def __init__(self, name: str) -> None:
+        self._rest = _blocks(name)
+        self._start = b""
+        for block in self._rest:
+            self._start += block
+            if _tells_enough(self._start):
+                break
+        self.is_recording = jsonl.is_recording(self._start)
+
+    def is_history(self) -> bool:
+        """Reads all the input, since a database may have moved the key that tells."""
+        self._start = b"".join((self._start, *self._rest))
+        return self.starts_as_history() or jsonl.format_of(jsonl.without_preamble(self._start)) == storage.FORMAT
+
+    def starts_as_history(self) -> bool:
+        return bool(_HISTORY_START.match(jsonl.without_preamble(self._start)))
+
+    def read(self) -> bytes:
+        return jsonl.without_preamble(b"".join((self._start, *self._rest)))
+
+    def entries(self, given: Namespace) -> tuple[Header, Iterator[Entry]]:
+        """The input as a recording, to be read as the options say. A raw stream is one with no timing."""
+        start = (self._start[at : at + _BLOCK] for at in range(0, len(self._start), _BLOCK))
+        blocks = chain(start, self._rest)
+        if self.is_recording:
+            header, entries = jsonl.read(blocks)
+        else:
+            header, entries = Header(), chain[Entry]((Chunk(0, block) for block in blocks), [End(0)])
+        options = {"wire": given.source_wire, "provider": given.source_provider}
+        options |= {"choice": given.choice, "think_tags": given.think_tags}
+        return replace(header, **{key: value for key, value in options.items() if value is not None}), entries
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the file's name before any of our errors."""
+    try:
+        yield
+    except TurnloomError as error:
+        raise TurnloomError(f"{'standard input' if name == '-' else name}: {error}") from None
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(error.strerror or str(error)) from None
+
+
+def require_complete(turn: Turn) -> None:
+    """Where nothing could be read, the cause stands alone: there is no turn to speak of."""
+    if turn.error is not None and is_blank(turn):
+        raise StorageError(turn.error.message)
+    turn.raise_for_status()
+
+
+def _blocks(name: str) -> Iterator[bytes]:
+    if name == "-" and sys.stdin is None:
+        raise StorageError("it is closed")
+    with reading(), nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+        size = 0 if name == "-" else os.fstat(file.fileno()).st_size
+        yield from jsonl.within_limit(iter(partial(file.read1, _BLOCK), b""), size)  # type: ignore[union-attr]
+
+
+def _tells_enough(start: bytes) -> bool:
+    content = jsonl.without_preamble(start)
+    if len(start) > _LONGEST_HEADER and (content or len(start) > _BLOCK):
+        return True
+    # Fewer than three bytes may be the start of a BOM.
+    return b"\n" in content if content.startswith(b"{") else len(content) >= 3

@@ -1,0 +1,68 @@
+"""Argument types, and the options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn, TypeVar
+
+from ..wires.table import WIRES
+from .output import tell
+
+_N = TypeVar("_N", int, float)
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"{message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+def number(kind: type[_N], lowest: int = 0, highest: float = float("inf")) -> Callable[[str], _N]:
+    def parse(text: str) -> _N:
+        with suppress(ValueError):
+            if lowest <= (value := kind(text)) <= highest:
+                return value
+        upper = "" if highest == float("inf") else f" to {highest}"
+        raise ArgumentTypeError(f"{text!r} is not a {'whole ' if kind is int else ''}number from {lowest}{upper}")
+
+    return parse
+
+
+def name(text: str) -> str:
+    """A provider's or a model's. Bytes that the locale could not decode would fail much later."""
+    if not text.isprintable():
+        raise ArgumentTypeError(f"{text!r} is not printable text")
+    return text
+
+
+def add_wire(parser: ArgumentParser, flag: str, purpose: str, **more: Any) -> None:
+    described = f"{purpose}: {', '.join(WIRES)}"
+    parser.add_argument(flag, choices=list(WIRES), metavar="WIRE", help=described, **more)
+
+
+def add_reading(parser: ArgumentParser, wire_flag: str, provider_flag: str) -> None:
+    """How to read a stream. For a recording, each overrides what its header says."""
+    add_wire(parser, wire_flag, "the stream's wire, by default told from its content", dest="source_wire")
+    parser.add_argument(provider_flag, dest="source_provider", type=name, metavar="NAME", help="who issued the stream")
+    parser.add_argument("--choice", type=number(int), metavar="N", help="which of several choices to read")
+    tags = parser.add_mutually_exclusive_group()
+    tags.add_argument("--think-tags", action="store_const", const=True, help="read <think> text as reasoning")
+    tags.add_argument(
+        "--think-tags-open",
+        dest="think_tags",
+        action="store_const",
+        const="open",
+        help="the same, where the chat template has supplied the opening tag",
+    )
+
+
+def add_speed(parser: ArgumentParser, default: str) -> None:
+    described = f"a multiple of the recorded speed, or 0 for at once (default: {default})"
+    parser.add_argument("--speed", type=number(float), metavar="X", help=described)
+
+
+def add_address(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument(
+        "--port", type=number(int, 0, 65535), default=8000, metavar="N", help="0 picks a free one (default: 8000)"
+    )

@@ -1,0 +1,184 @@
+"""Passes a request to the upstream and its response back, each chunk at once, and records the response.
+
+It uses httpx's transport and no client, so there are no redirects, cookies, default headers or proxies from the
+environment: nothing can send a request, and the key in it, to any other host.
+"""
+
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from time import monotonic_ns
+
+import anyio
+import httpx
+from msgspec.structs import replace
+
+from ..model.errors import Failure, StorageError, TurnloomError
+from ..recording.capture import FileTaken, Recorder
+from ..recording.credentials import credentials_in, hide
+from ..recording.entries import MAX_ERROR_BODY, Header, is_refusal
+from ..streams.faults import exception_failure, retry_after
+from ..wires.failures import http_failure
+from .output import tell
+from .server import Exchange
+
+RawHeaders = list[tuple[bytes, bytes]]
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "
+    b"upgrade".split()
+)
+# A model may think for minutes, so only the client's patience limits a read.
+_TIMEOUTS = httpx.Timeout(None, connect=30).as_dict()
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_LEFT_EARLY = Failure("cut", "the client left, or the proxy stopped, before the response ended")
+
+
+class Proxy:
+    def __init__(self, upstream: str, folder: Path, header: Header) -> None:
+        self._upstream = _checked(upstream)
+        self._folder = folder
+        self._header = header
+        self._numbers = count(1)
+        self._transport = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None))
+
+    async def forward(self, exchange: Exchange) -> None:
+        if not exchange.path.startswith(b"/"):
+            await exchange.refuse(400, "this is not a forward proxy: make it the application's base URL")
+            return
+        started, start = datetime.now(UTC), monotonic_ns()
+        credentials = credentials_in(exchange.request.headers.items(), exchange.query.decode("latin-1"))
+        try:
+            response = await self._transport.handle_async_request(self._request_for(exchange))
+        except httpx.TransportError as error:
+            await exchange.refuse(502, hide(exception_failure(error).message.encode(), credentials).decode())
+            return
+        try:
+            capture = _Capture(self._recorder(exchange, response, started, start), response, credentials)
+            await _relay(response, exchange, capture)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await response.aclose()
+
+    def _request_for(self, exchange: Exchange) -> httpx.Request:
+        given = exchange.request.headers
+        headers = _end_to_end(given.raw, b"host", b"expect", b"accept-encoding")
+        # A compressor holds chunks back, which would spoil both the live stream and the recorded timing.
+        headers += (b"host", self._upstream.netloc), (b"accept-encoding", b"identity")
+        if "transfer-encoding" in given:
+            headers.append((b"transfer-encoding", b"chunked"))
+        # The target is sent as it came and never parsed as a URL, so "//host/path" is only a path.
+        target = (
+            self._upstream.raw_path.rstrip(b"/") + exchange.path + (b"?" + exchange.query if exchange.query else b"")
+        )
+        extensions = {"target": target, "timeout": _TIMEOUTS}
+        return httpx.Request(
+            exchange.request.method, self._upstream, headers=headers, stream=_Body(exchange), extensions=extensions
+        )
+
+    def _recorder(self, exchange: Exchange, response: httpx.Response, started: datetime, start: int) -> Recorder | None:
+        while True:
+            path = self._folder / f"{started:%Y%m%dT%H%M%S}Z-{next(self._numbers):04}.jsonl"
+            try:
+                recorder = Recorder(path, replace(self._header, started=started), start)
+            except FileTaken:
+                continue
+            except StorageError as error:
+                exchange.log(f"{response.status_code}, but {error}")
+                return None
+            exchange.log(f"{response.status_code} {path}")
+            recorder.response(response.status_code, response.headers)
+            return recorder
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._exchange.body()
+
+
+class _Capture:
+    """Records a response as its client will read it: decompressed, and with a refusal's body kept for the end."""
+
+    def __init__(self, recorder: Recorder | None, response: httpx.Response, credentials: list[bytes]) -> None:
+        self._recorder = recorder
+        self._response = response
+        self._credentials = credentials
+        self._decode = _decoder(response.headers.get("content-encoding", "identity").lower())
+        self._error_body = b""
+
+    def take(self, chunk: bytes) -> None:
+        if self._recorder is None:
+            return
+        try:
+            data = self._decode(chunk)
+        except zlib.error:
+            self.close(Failure("unreadable", "the response's compression is damaged"))
+            return
+        if not is_refusal(self._response.status_code):
+            if data:
+                self._recorder.chunk(data)
+        elif len(self._error_body) <= MAX_ERROR_BODY:
+            self._error_body += data
+
+    def close(self, failure: Failure | None) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder is None:
+            return
+        if is_refusal(status := self._response.status_code):
+            recorder.error_body(self._error_body, self._credentials)
+            failure = http_failure(
+                status, hide(self._error_body, self._credentials), retry_after(self._response.headers)
+            )
+        recorder.close(failure, self._credentials)
+
+
+async def _relay(response: httpx.Response, exchange: Exchange, capture: _Capture) -> None:
+    try:
+        await exchange.start(response.status_code, _end_to_end(response.headers.raw))
+        async for chunk in response.aiter_raw():
+            capture.take(chunk)
+            await exchange.write(chunk)
+        capture.close(None)
+        await exchange.end()
+    except httpx.TransportError as error:
+        # With no `end`, the client's connection drops as ours did, so a cut cannot look like a whole response.
+        capture.close(exception_failure(error))
+    finally:
+        capture.close(_LEFT_EARLY)
+
+
+def _checked(upstream: str) -> httpx.URL:
+    """The message never quotes the URL, which may hold a key."""
+    with suppress(httpx.InvalidURL, ValueError):
+        url = httpx.URL(upstream)
+        if url.userinfo or b"?" in url.raw_path or url.fragment:
+            raise TurnloomError("--upstream takes no user name, query or fragment: the application sends its own key")
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535:
+            return url
+    raise TurnloomError("--upstream must be a URL that starts with http:// or https://")
+
+
+def _end_to_end(headers: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> RawHeaders:
+    """The headers that are not about one connection."""
+    named = [(name.lower(), value) for name, value in headers]
+    listed = {word.strip() for name, value in named if name == b"connection" for word in value.lower().split(b",")}
+    # The length goes with the body, unless chunking overrides it.
+    dropped = _HOP_BY_HOP.union(listed - {b"content-length"}, also_dropped)
+    if any(name == b"transfer-encoding" for name, _ in named):
+        dropped |= {b"content-length"}
+    return [(name, value) for name, value in named if name not in dropped]
+
+
+def _decoder(encoding: str) -> Callable[[bytes], bytes]:
+    """For an upstream that compresses although it was asked not to."""
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
+    if encoding not in ("identity", ""):
+        tell(f"the upstream compressed a response with {encoding}, so its recording is compressed too")
+    return bytes

@@ -1,0 +1,82 @@
+"""`turnloom show`: a stream or a recording, as it happens."""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+
+from ..assembler import Assembler
+from ..model.errors import Failure, StorageError
+from ..recording.entries import Entry, Rerun
+from ..recording.pacing import Pacer
+from . import options
+from .files import Input, naming, require_complete
+from .plain import PlainView
+from .timeline import Timeline
+from .view import View
+
+SUMMARY = "show a stream or a recording as it happens"
+_INTERRUPTED = Failure("cut", "interrupted")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a raw stream or a recording, or - for standard input")
+    parser.add_argument("--json", action="store_true", help="print only the public turn, as JSON")
+    options.add_speed(parser, "1 in a terminal, otherwise 0")
+    options.add_reading(parser, "--wire", "--provider")
+
+
+def run(given: Namespace) -> int:
+    with naming(given.file):
+        source = Input(given.file)
+        if source.starts_as_history():
+            raise StorageError("this is a stored history, not a stream: turnloom render reads those")
+        header, entries = source.entries(given)
+        rerun, timeline = Rerun(header), Timeline()
+        view, usual_speed = (View(), 0) if given.json else _view_for_output(rerun.assembler)
+        speed = usual_speed if given.speed is None else given.speed
+        interrupted = _play(entries, Pacer(speed), rerun, view, timeline)
+        turn = rerun.assembler.turn
+        view.finish(turn, timeline if source.is_recording else None)
+        sys.stdout.flush()
+        if interrupted is not None:
+            raise interrupted
+        require_complete(turn)
+    return 0
+
+
+def _view_for_output(assembler: Assembler) -> tuple[View, int]:
+    """The view, and the speed that suits it."""
+    if sys.stdout.isatty():
+        from rich.console import Console  # Here, so that a pipeline starts sooner.
+
+        from .live import LiveView
+
+        if (console := Console()).is_terminal and not console.is_dumb_terminal:
+            return LiveView(assembler, console), 1
+    return PlainView(), 0
+
+
+def _play(entries: Iterable[Entry], pacer: Pacer, rerun: Rerun, view: View, timeline: Timeline) -> BaseException | None:
+    """Ends the turn whatever happens, so that what has arrived is shown. Returns what stopped the reading, if any."""
+    stopped_by: BaseException | None = None
+    failure = None
+    try:
+        with view.running():
+            for entry in entries:
+                if wait := pacer.wait_before(entry):
+                    time.sleep(wait)
+                with view.lock:
+                    events = rerun.take(entry)
+                    view.take(events)
+                timeline.note(entry.time, events)
+                if rerun.assembler.failed:
+                    break
+    except KeyboardInterrupt as error:
+        stopped_by, failure = error, _INTERRUPTED
+    except StorageError as error:
+        stopped_by, failure = error, Failure("unreadable", str(error))
+    events = rerun.close(failure)
+    view.take(events)
+    timeline.note(timeline.end, events)
+    return stopped_by

@@ -1,0 +1,32 @@
+"""What `show` asks of a view. This one shows nothing until the end, and then the public turn as JSON."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import msgspec
+
+from ..model.events import Event
+from ..model.turns import Turn
+from .output import print_json
+from .timeline import Timeline
+
+
+class View:
+    def __init__(self) -> None:
+        # Held while the assembler is fed, for a view that reads it from another thread.
+        self.lock: AbstractContextManager[object] = nullcontext()
+
+    def running(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def take(self, events: Sequence[Event]) -> None:
+        """Called with `lock` held."""
+
+    def finish(self, turn: Turn, timeline: Timeline | None) -> None:
+        print_json(msgspec.to_builtins(turn.to_public()))
+
+
+def is_blank(turn: Turn) -> bool:
+    """Whether nothing at all could be read, so that the error is all there is to say."""
+    answered = turn.error is None or turn.error.kind == "provider"
+    return not (answered or turn.parts or turn.id or turn.model)
