@@ -9,6 +9,8 @@ import math
 import re
 from typing import Any, Literal
 
+import msgspec
+
 from ..model.jsontext import mend
 from ..model.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
@@ -21,6 +23,8 @@ _STRING_RUN = re.compile(
           | \\u (?i: (?!d[89ab]) [0-9a-f]{4} ) )*+""",
     re.VERBOSE,
 )
+_decode_string = msgspec.json.Decoder(str).decode
+_decode_leniently = json.JSONDecoder(strict=False).raw_decode
 _LONGEST_ESCAPE = len(r"\ud83d\ude80")
 _WORD = re.compile(r"[-+.\w]*+")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -32,21 +36,28 @@ _Expecting = Literal["value", "key", "colon", "comma", "value_text", "key_text",
 
 
 class PartialJson:
-    __slots__ = ("_expecting", "_held", "_keys", "_open", "_root", "_string", "_values")
+    __slots__ = ("_added", "_expecting", "_held", "_open", "_previous", "_root", "_string", "_values")
 
     def __init__(self) -> None:
         self._expecting: _Expecting = "value"
-        self._open: list[Any] = []  # The open containers, outermost first. Each joins its parent when it closes.
-        self._keys: list[str] = []  # For each of them, the key of the value being read.
-        self._string = ""
+        # The open containers, outermost first, each with the key being read. One that closes joins its parent.
+        self._open: list[tuple[Any, str]] = []
+        self._string = self._previous = self._added = ""  # The open string, and the two that it is the sum of.
         self._held = ""  # A number, literal or escape that may go on.
         self._root = _NOTHING
         self._values = 0
 
     def feed(self, text: str) -> None:
-        if self._expecting == "nothing":
-            return
-        text, self._held, at = self._held + text, "", 0
+        if self._held:
+            text, self._held = self._held + text, ""
+        if self._expecting == "value_text" and text[-1:] != "\\":
+            # Nearly every delta of a long call lies whole inside one string.
+            try:
+                self._extend(_decode_string(f'"{text}"') if "\\" in text or '"' in text else text)
+                return
+            except ValueError:
+                pass
+        at = len(text) if self._expecting == "nothing" else 0
         while at < len(text):
             at = self._read_string(text, at) if self._expecting.endswith("text") else self._read_token(text, at)
 
@@ -55,17 +66,29 @@ class PartialJson:
         if self._root is not _NOTHING:
             return self._root
         value = self._string if self._expecting == "value_text" else _scalar(self._held)
-        for container, key in zip(reversed(self._open), reversed(self._keys), strict=True):
+        for container, key in reversed(self._open):
             if value is _NOTHING:
                 value = container.copy()
+            elif type(container) is list:
+                value = [*container, value]
             else:
-                value = [*container, value] if type(container) is list else {**container, key: value}
+                value = {**container, key: value}
         return default if value is _NOTHING else value
+
+    def _extend(self, text: str) -> None:
+        """Adds to the open string, usually without copying it.
+
+        CPython appends in place to a string that only one variable holds. The caller still holds the latest one, but
+        has most likely let go of the one before, so the two take turns.
+        """
+        string, self._previous = self._previous, self._string
+        string += self._added + text
+        self._string, self._added = string, text
 
     def _read_string(self, text: str, at: int) -> int:
         run = _matched(_STRING_RUN, text, at)
         at += len(run)
-        self._string += mend(json.loads(f'"{run}"', strict=False)) if "\\" in run else run
+        self._extend(mend(_decode_leniently(f'"{run}"')[0]) if "\\" in run else run)
         if at == len(text):
             return at
         if text[at] == "\\":
@@ -73,9 +96,10 @@ class PartialJson:
                 return self._give_up(text)
             self._held = text[at:]
             return len(text)
-        string, self._string = self._string, ""
+        string = self._string
+        self._string = self._previous = self._added = ""
         if self._expecting == "key_text":
-            self._keys[-1], self._expecting = string, "colon"
+            self._open[-1], self._expecting = (self._open[-1][0], string), "colon"
         else:
             self._put(string)
         return at + 1
@@ -91,24 +115,20 @@ class PartialJson:
         elif char == ":" and expecting == "colon":
             self._expecting = "value"
         elif char == "," and expecting == "comma":
-            self._expecting = "value" if type(self._open[-1]) is list else "key"
+            self._expecting = "value" if type(self._open[-1][0]) is list else "key"
         elif char in "]}" and self._may_close(list if char == "]" else dict):
-            self._keys.pop()
-            self._put(self._open.pop())
+            self._put(self._open.pop()[0])
         elif char in "[{" and expecting == "value" and len(self._open) < MAX_JSON_DEPTH:
-            self._open.append([] if char == "[" else {})
-            self._keys.append("")
+            self._open.append(([] if char == "[" else {}, ""))
             self._expecting = "value" if char == "[" else "key"
         else:
             return self._read_word(text, at) if expecting == "value" else self._give_up(text)
         return at + 1
 
     def _may_close(self, kind: type) -> bool:
-        if not self._open or type(self._open[-1]) is not kind:
+        if not self._open or type(container := self._open[-1][0]) is not kind:
             return False
-        return self._expecting == "comma" or (
-            not self._open[-1] and self._expecting == ("value" if kind is list else "key")
-        )
+        return self._expecting == "comma" or (not container and self._expecting == ("value" if kind is list else "key"))
 
     def _read_word(self, text: str, at: int) -> int:
         word = _matched(_WORD, text, at)
@@ -125,10 +145,12 @@ class PartialJson:
         self._expecting = "comma"
         if not self._open:
             self._root, self._expecting = value, "nothing"
-        elif type(container := self._open[-1]) is list:
+            return
+        container, key = self._open[-1]
+        if type(container) is list:
             container.append(value)
         else:
-            container[self._keys[-1]] = value
+            container[key] = value
 
     def _give_up(self, text: str) -> int:
         self._root, self._expecting = self.value(_NOTHING), "nothing"
