@@ -40,14 +40,16 @@ def check(name, events, turn, bodies, seen):
     assert len(seen["vercel"]["parts"]) == len(expected), name
     for part, wanted in zip(seen["vercel"]["parts"], expected, strict=True):
         if wanted["kind"] == "tool_call":
-            part = part | {"id": part["id"].partition("~")[0], "input": wanted["input"] and part["input"]}
+            # A call with no input shows as much of it as arrived.
+            shown_input = None if wanted["input"] is None else part["input"]
+            part = part | {"id": part["id"].partition("~")[0], "input": shown_input}
         assert part == wanted, name
 
     complete = turn.status == "complete"
     assert seen["vercel"]["end"] == ("finish" if complete else "error"), name
     lost_its_call = complete and not turn.tool_calls and read(bodies["vercel"], "tool-input-error")
-    if not lost_its_call:
-        assert seen["ag-ui"]["end"] == seen["vercel"]["end"], name
+    fails_in_ag_ui = not complete or (lost_its_call and turn.stop_reason != "end")
+    assert seen["ag-ui"]["end"] == ("error" if fails_in_ag_ui else "finish"), name
 
     ran = {part.id for part in turn.parts if complete and isinstance(part, tl.ToolUse) and part.server}
     for protocol in PROTOCOLS:

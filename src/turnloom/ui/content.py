@@ -56,5 +56,5 @@ def plain(value: object) -> Any:
         return value
     try:
         return jsontext.parse(json.dumps(value, default=str).encode(), {})
-    except (TypeError, ValueError, RecursionError, BadInput):
+    except Exception:  # A cycle, an odd key, too much nesting, or whatever its own `__str__` raises.
         return reprlib.repr(value)

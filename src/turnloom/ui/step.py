@@ -1,6 +1,7 @@
 """One turn's parts, shown in the order issued. This decides what to say; the page spells it."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ..assembly.builder import DERIVED_ID
 from ..model.parts import Media, Part, Reasoning, Text, ToolUse
@@ -102,10 +103,10 @@ class Step:
     def _show_through(self, last: int) -> bytes:
         """Gives every waiting part up to `last` its place, since a page can only append."""
         frames = []
-        for index, call in [waiting for waiting in self._unshown.items() if waiting[0] <= last]:
+        for index, call in list(takewhile(lambda waiting: waiting[0] <= last, self._unshown.items())):
             if call is None:
                 frames.append(self._open_prose(index, "text", self._key(index)))
-            elif call.part.name or index == last:
+            elif call.part.name:
                 frames.append(self._open_call(index, call))
         return b"".join(frames)
 
@@ -162,8 +163,7 @@ class Step:
             frames = self._page.drop(call.shown, _WITHDRAWN)
             call = self.calls[index] = LiveCall(part)
         if call.shown is None:
-            self._unshown[index] = call
-            frames += self._show_through(index)
+            frames += self._show_through(index - 1) + self._open_call(index, call)
         assert call.shown is not None
         if part.server and part.input is not None:
             self._running.append(call.shown)
