@@ -11,7 +11,7 @@ def frames(events):
     for event in events:
         name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
         data = event if isinstance(event, str) else json.dumps(event, separators=(",", ":"))
-        framed.append(f"{name}data: {data}\n\n".encode())
+        framed.append(f"{name}data: {data}\n\n".encode("utf-8", "replace"))
     return framed
 
 

@@ -172,6 +172,7 @@ class Builder:
         """The provider has finished. Parts still open finish with it, except a call that a limit stopped short."""
         if self.status == "failed":
             return
+        self.start()
         stopped_short = self.stop_reason in ("length", "refusal")
         for draft in self.drafts:
             # With no arguments yet, a call that was stopped looks just like one that takes none.

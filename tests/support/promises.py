@@ -1,0 +1,68 @@
+"""The promises that hold whatever bytes come in. The property tests and the fuzzer both end here."""
+
+import json
+
+import msgspec
+
+import turnloom as tl
+from turnloom import ui
+from turnloom.wires.table import WIRES
+
+from .synthetic import run
+
+DELTAS = {tl.TextDelta: tl.Text, tl.ReasoningDelta: tl.Reasoning, tl.ToolInputDelta: tl.ToolUse}
+
+
+def check_events(events, turn):
+    """Parts start in order, grow only while open, and finish once, as what the turn holds."""
+    assert isinstance(events[0], tl.TurnStarted)
+    assert events[-1] == tl.TurnFinished(turn.to_public())
+    started, open_parts = 0, set()
+    for event in events[1:-1]:
+        if isinstance(event, tl.PartStarted):
+            assert event.index == started and type(event.part) is type(turn.parts[started])
+            open_parts.add(started)
+            started += 1
+        elif isinstance(event, tl.PartFinished):
+            open_parts.remove(event.index)
+            assert event.part == turn.parts[event.index].to_public()
+        else:
+            assert event.index in open_parts and event.text
+            assert isinstance(turn.parts[event.index], DELTAS[type(event)])
+    assert started == len(turn.parts) and not open_parts
+    msgspec.json.encode(events)
+
+
+def check_turn(turn):
+    assert (turn.error is None) == (turn.status == "complete")
+    assert turn.status == "complete" or not turn.tool_calls
+    for part in turn.parts:
+        assert not isinstance(part, tl.ToolUse) or part.status == "done" or part.input is None
+    assert tl.loads(tl.dumps([turn])) == [turn]
+
+
+def check_renders(turn, wires=WIRES):
+    """The turn goes back to its issuer, and on to anyone else."""
+    results = [tl.ToolResult(call.id, "ok") for call in turn.tool_calls]
+    history = [tl.Message.user("hi"), turn, tl.Message.user(*results, "go on")]
+    for wire in wires:
+        json.dumps(tl.render(history, wire, turn.provider or None).body, allow_nan=False, ensure_ascii=False).encode()
+
+
+def check_body(body, wire, size, *, targets=WIRES, **options):
+    """Checks every promise on one body, and returns its events and turn."""
+    events, turn = run(body, wire, **options)
+    check_events(events, turn)
+    check_turn(turn)
+    assert run(body, wire, size, **options) == (events, turn)
+    check_renders(turn, targets)
+    for protocol in ("vercel", "ag-ui"):
+        b"".join(ui.encode(events, protocol))
+    return events, turn
+
+
+def public_text(events, turn):
+    """All that may be shown or logged."""
+    shown = [msgspec.json.encode(events), tl.dumps([turn.to_public()])]
+    shown += (b"".join(ui.encode(events, protocol)) for protocol in ("vercel", "ag-ui"))
+    return b"".join(shown).decode() + repr(turn) + repr(events) + str(tl.TurnError(turn))
