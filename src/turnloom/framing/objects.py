@@ -1,7 +1,6 @@
 """Events that someone else has framed: JSON text, dicts, and the objects of SDKs, none of which is imported."""
 
 import json
-from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,14 +28,14 @@ def payload_of(event: object) -> bytes:
         return event.encode("utf-8", "replace")
     if isinstance(event, Mapping):
         return _from_mapping(event)
+    if hasattr(event, "model_dump"):
+        return _from_model(event)
     data = getattr(event, "data", None)
-    if isinstance(data, str) and hasattr(event, "event") and not hasattr(event, "model_dump"):
-        return named_payload(str(event.event or "").encode(), payload_of(data))  # An httpx-sse event.
-    if not hasattr(event, "model_dump"):
-        if isinstance(data, str | bytes):
-            return payload_of(data)  # An aiohttp WebSocket message.
-        raise MisuseError(f"an event must be JSON text, a dict or an SDK's event object, not {type(event).__name__}")
-    return _from_model(event)
+    if isinstance(data, str) and hasattr(event, "event"):  # A server-sent event of httpx-sse or httpx2.
+        return named_payload(payload_of(event.event or ""), payload_of(data))
+    if hasattr(event, "extra") and (kind := getattr(getattr(event, "type", None), "name", None)):  # aiohttp's frame.
+        return payload_of(data) if kind in ("TEXT", "BINARY") else b""
+    raise MisuseError(f"an event must be JSON text, a dict or an SDK's event object, not {type(event).__name__}")
 
 
 def _from_model(event: Any) -> bytes:
@@ -49,7 +48,9 @@ def _from_model(event: Any) -> bytes:
         event = event.data  # So does mistralai.
     # Python mode leaves bytes as bytes; JSON mode would respell Gemini's signatures in URL-safe base64.
     unwanted = {"sdk_http_response", "automatic_function_calling_history", "parsed", "snapshot"}
-    return _from_mapping(event.model_dump(by_alias=True, exclude_unset=True, exclude=unwanted, warnings=False))
+    fields = event.model_dump(by_alias=True, exclude_unset=True, exclude=unwanted, warnings=False)
+    # google-genai dumps an event that it does not know as whatever its JSON was.
+    return _from_mapping(fields) if isinstance(fields, Mapping) else b""
 
 
 def _from_mapping(event: Mapping[Any, Any]) -> bytes:
@@ -58,11 +59,21 @@ def _from_mapping(event: Mapping[Any, Any]) -> bytes:
         return inner  # boto3's InvokeModel.
     try:
         try:
-            return msgspec.json.encode(dict(event))
+            return msgspec.json.encode(dict(event), enc_hook=_plain)
         except UnicodeEncodeError:
             # Only an escape can spell half a surrogate pair, and msgspec writes none.
-            return json.dumps(dict(event), default=lambda value: b64encode(value).decode()).encode()
+            return json.dumps(msgspec.to_builtins(dict(event), enc_hook=_plain)).encode()
     except RecursionError:
         raise BadInput("an event is nested too deeply", "limit") from None
     except TypeError as error:
         raise MisuseError(f"an event holds a value that JSON cannot: {error}") from None
+
+
+def _plain(value: object) -> object:
+    """google-genai wraps an enum value that it does not know in a subclass of `str` or `int`."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    for kind in (str, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    raise TypeError(type(value).__name__)

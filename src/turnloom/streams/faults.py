@@ -3,34 +3,81 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
-from ..model.errors import Failure
+from ..model.errors import BadInput, Failure
 from ..model.jsontext import mend, mend_all
-from ..wires.failures import provider_failure
+from ..wires.failures import http_failure, provider_failure
+from ..wires.fields import dig
 
 _QUERY = re.compile(r"\?\S+")
+# What SDKs raise when bytes did arrive, but they could not make sense of them.
+_UNREADABLE = ("ValueError", "ParserError", "ResponseParserError", "APIResponseValidationError", "SSEError")
+# openai's Chat helper raises these in place of the last chunk.
+_FINISHES = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 
 
-def exception_failure(error: Exception) -> Failure:
-    response = getattr(error, "response", None)
-    if isinstance(response, dict) and isinstance(details := response.get("Error"), dict):  # botocore
-        body: object = {"code": details.get("Code"), "message": details.get("Message")}
-    else:
-        body = getattr(error, "body", None) or getattr(error, "details", None)
-    status = getattr(error, "status_code", None)
-    if isinstance(body, dict | str) or isinstance(status, int):
-        failure = provider_failure(mend_all(body, {}), status if isinstance(status, int) else None)
-        delay = retry_after(getattr(response, "headers", None) or {})
-        return failure if delay is None else replace(failure, retry_after=delay)
+def exception_failure(error: BaseException) -> Failure:
     name = type(error).__name__
-    if isinstance(error, ValueError):
+    if isinstance(error, BadInput):
+        return error.failure
+    if name == "ContinuationInterruptedError" and error.__cause__ is not None:  # google-genai
+        return exception_failure(error.__cause__)
+    if name in _FINISHES:
+        return Failure("provider", "the SDK's helper refused an answer that was stopped short", code=_FINISHES[name])
+    if any(kind.__name__ in _UNREADABLE for kind in type(error).__mro__) or _is_from_sdk_helper(error):
         # A parser's message quotes its input, which may be a signature.
         return Failure("unreadable", f"the source could not read the stream: {name}")
+    if (failure := _reported_failure(error)) is not None:
+        return failure
     # A URL's query may hold a key.
     detail = _QUERY.sub("", mend(str(error)))
     return Failure("transport", f"the connection failed: {name}{': ' if detail else ''}{detail}", retryable=True)
+
+
+def refusal_failure(status: int, body: bytes, headers: Mapping[str, str]) -> Failure:
+    """The failure of a response whose status is not 2xx."""
+    failure = http_failure(status, body, retry_after(headers))
+    # AWS names the error in a header alone.
+    code = mend(headers.get("x-amzn-errortype", "")).partition(":")[0]
+    return replace(failure, code=code) if code and not failure.code else failure
+
+
+def _is_from_sdk_helper(error: BaseException) -> bool:
+    """The `.stream()` helpers of anthropic and openai raise built-in exceptions at events that they do not expect."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    return trace is not None and ".lib.streaming." in str(trace.tb_frame.f_globals.get("__name__"))
+
+
+def _reported_failure(error: BaseException) -> Failure | None:
+    """What the provider said, if the exception is an SDK's or a client's report of that."""
+    response = getattr(error, "response", None)
+    headers: Any = getattr(response, "headers", None) or getattr(error, "headers", None)
+    body: Any = getattr(error, "body", None) or getattr(error, "details", None)
+    statuses = [getattr(holder, name, None) for holder in (error, response) for name in ("status_code", "status")]
+    if isinstance(response, dict) and "Error" in response:  # botocore
+        body = {"code": dig(response, "Error", "Code"), "message": dig(response, "Error", "Message")}
+        headers = dig(response, "ResponseMetadata", "HTTPHeaders")
+        statuses = [dig(response, "ResponseMetadata", "HTTPStatusCode")]
+    status = next((status for status in statuses if type(status) is int and status >= 300), None)
+    headers = headers if isinstance(headers, Mapping) else {}
+    if status is not None and not isinstance(body, dict):
+        return refusal_failure(status, _body_bytes(body, response), headers)
+    if not isinstance(body, dict | str):
+        return None
+    failure, delay = provider_failure(mend_all(body, {}), status), retry_after(headers)
+    return failure if delay is None else replace(failure, retry_after=delay)
+
+
+def _body_bytes(body: object, response: Any) -> bytes:
+    with suppress(Exception):  # A streamed response that nobody has read raises.
+        if isinstance(content := response.content, bytes):
+            return content
+    return body.encode("utf-8", "replace") if isinstance(body, str) else b""
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
