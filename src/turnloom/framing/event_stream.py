@@ -27,6 +27,7 @@ class _Chunk(msgspec.Struct):
 class _Exception(msgspec.Struct):
     message: str | None = None
     capitalised: str | None = msgspec.field(default=None, name="Message")
+    original: str | None = msgspec.field(default=None, name="originalMessage")
 
 
 class EventStreamFramer:
@@ -86,7 +87,7 @@ class EventStreamFramer:
         except (ValueError, RecursionError):
             exception = _Exception()
         code = headers.get(":exception-type") or headers.get(":error-code")
-        message = exception.message or exception.capitalised or headers.get(":error-message")
+        message = exception.message or exception.capitalised or exception.original or headers.get(":error-message")
         return msgspec.json.encode({"error": {"code": code, "message": message}})
 
 

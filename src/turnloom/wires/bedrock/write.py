@@ -10,6 +10,8 @@ from ..writer import Entry, Step, Target, Writer, base64_of, result_parts, resul
 from .formats import MEDIA
 
 _MAX_CACHE_POINTS = 4
+_MAX_NAME = 64
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _NO_CACHE_POINT_AFTER = ("document", "video", "reasoningContent")
 # Each family of models has rules of its own. They apply only if `model` names the family.
 _CLAUDE = re.compile(r"anthropic|claude")
@@ -50,6 +52,8 @@ class BedrockWriter(Writer):
             if isinstance(part, Native) and part.type == "toolResult":
                 is_paired = label(entry.notes, "block", "toolResult", "toolUseId") in calls
                 return None if is_paired else "the result of a server call that is not sent"
+            if isinstance(part, Native) and part.type == "SDK_UNKNOWN_MEMBER":
+                return "a block that boto3 did not know, and did not keep"
             if isinstance(part, Media) and not (step.turn and self.takes_media(part, in_result=False)):
                 return "an assistant message holds only the images that Bedrock made"
             return None
@@ -134,12 +138,19 @@ class BedrockWriter(Writer):
                 signature = {"signature": part.signature} if part.signature else {}
                 return {"reasoningContent": {"reasoningText": {"text": part.display_text() or ""} | signature | rest}}
             case ToolUse():
-                return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.input} | rest}
+                return {"toolUse": {"toolUseId": part.id, "name": self._name(entry), "input": part.input} | rest}
             case ToolResult():
                 return {"toolResult": self._result(part, entry)}
             case Media():
                 return self._media(part, rest, entry.notes.get("location", {}))
         return rest
+
+    def _name(self, call: Entry) -> str:
+        """Converse checks the names in the history too, even one that its own model made up."""
+        name = _NOT_IN_A_NAME.sub("_", call.tool_use.name[:_MAX_NAME])
+        if name != call.tool_use.name:
+            self.report(call, "renamed", f"the tool's name is not valid here, so it is sent as {name}")
+        return name
 
     def _result(self, result: ToolResult, entry: Entry) -> Json:
         has_status = not _NO_RESULT_STATUS.search(self._model)

@@ -153,6 +153,7 @@ class InteractionsReader(Reader):
             for step in mappings(interaction, "steps") or mappings(interaction, "outputs"):
                 self._start_step(None, step)
                 self._stop_step(None)
+        self.flush()
         self.builder.notes.pop("continuation_token", None)
         self._update(interaction)
         if self._status in ("in_progress", "queued"):

@@ -210,7 +210,8 @@ class _Tool(Step):
     def announce(self) -> None:
         if self._draft is not None:
             return
-        builder, kind, fields = self.builder, self._kind, self._fields
+        # A start with its delta, and a whole response, bring the same keys in different orders.
+        builder, kind, fields = self.builder, self._kind, dict(sorted(self._fields.items()))
         server = kind != "function_call"
         if not server or (kind.endswith("_call") and label(fields, "id")):
             name = string(fields, "name") or (kind if server else "")
