@@ -1,0 +1,1 @@
+"""A small chat on turnloom. See README.md."""
