@@ -115,6 +115,16 @@ async def test_the_status_is_checked():
             assert (error.turn.error, type(error.__cause__)) == (REFUSED, aiohttp.ClientResponseError)
 
 
+def test_a_status_that_the_caller_raises_keeps_the_providers_error():
+    def requested_lazily(url):
+        with by_requests(url) as response:
+            response.raise_for_status()
+            yield from response
+
+    with serving(REFUSAL) as server:
+        assert error_from(requested_lazily(server.url), WIRE).turn.error == REFUSED
+
+
 def test_bedrock_names_its_error_in_a_header():
     reply = json_reply({"message": "No."}, 400, **{"x-amzn-ErrorType": "ValidationException:http://a.test/"})
     with serving(reply) as server, by_requests(server.url) as response:

@@ -127,6 +127,15 @@ def test_the_interactions_sdk_continues_a_long_answer_in_one_turn():
     assert (turn.text, turn.id, turn.stop_reason) == ("ab", "int_2", "end")
 
 
+def test_a_continuation_that_is_refused_gives_the_providers_error():
+    wire = "gemini-interactions"
+    first = Interactions.interaction(Interactions.text("a"), status="requires_continuation", continuation_token="dA==")
+    replies = streamed(wire, first), json_reply(ERRORS[wire][0], 400)
+    with serving(*replies) as server, route(wire, "events", server.url) as source:
+        turn = error_from(source).turn
+    assert (turn.text, turn.error) == ("a", tl.Failure("provider", "No.", "invalid_request", 400))
+
+
 @pytest.mark.parametrize("wire", ["anthropic", "openai-responses", "gemini-interactions", "cohere"])
 def test_an_event_that_the_sdk_does_not_know_is_passed_over(wire):
     events = [STREAMS[wire][0], {"type": "novel", "event_type": "novel"}, *STREAMS[wire][1:]]
@@ -134,10 +143,20 @@ def test_an_event_that_the_sdk_does_not_know_is_passed_over(wire):
         assert turn_from(source) == expected(wire)
 
 
-def test_what_a_helper_parses_for_itself_stays_out_of_the_turn():
-    class Answer(pydantic.BaseModel):
-        a: int
+class Answer(pydantic.BaseModel):
+    a: int
 
+
+def test_a_helper_that_refuses_a_short_answer_says_why():
+    wire, events = "openai-chat", Chat.completion({"role": "assistant", "content": "{"}, finish="length")
+    with serving(streamed(wire, events)) as server, http_client(wire) as http:
+        calls, _client = resource(wire, server.url, http)
+        with calls.stream(**REQUESTS[wire], response_format=Answer) as source:
+            turn = error_from(source).turn
+    assert (turn.text, turn.error.code, turn.error.retryable) == ("{", "length", False)
+
+
+def test_what_a_helper_parses_for_itself_stays_out_of_the_turn():
     wire = "openai-responses"
     item = Responses.text("msg_1", '{"a":1}')
     events = Responses.response([item[0], item[-1]])

@@ -1,12 +1,13 @@
 """What every stream must satisfy, and small ways to render and to damage one."""
 
-import copy
 import random
 
 import turnloom as tl
 from turnloom.wires.table import WIRES
 
 from .later_wires import encode
+from .mutations import mutated
+from .promises import check_events, check_renders, check_turn
 from .synthetic import run
 
 
@@ -18,10 +19,8 @@ def read(events, wire, **options):
 
 
 def assert_sound(live, turn):
-    assert [e.index for e in live if isinstance(e, tl.PartStarted)] == list(range(len(turn.parts)))
-    finished = sorted((e for e in live if isinstance(e, tl.PartFinished)), key=lambda event: event.index)
-    assert [event.part for event in finished] == list(turn.to_public().parts)
-    assert tl.loads(tl.dumps([turn])) == [turn]
+    check_events(live, turn)
+    check_turn(turn)
 
 
 def assert_shortcut_changes_nothing(bodies, wire, monkeypatch):
@@ -40,36 +39,15 @@ def reasons(request):
     return [change.reason for change in request.changes]
 
 
-def damaged(events, count, seed):
-    """Seeded variants of a stream, with events dropped, repeated or moved, and values of other shapes swapped in."""
-    rng = random.Random(seed)
-    events = [event for event in events if isinstance(event, dict)]
-    odd = [None, "", "x", "\ud83d", 0, -1, 1.5, True, [], [1], [{}], {}, {"type": []}, {"text": 1}]
-    for _ in range(count):
-        variant = copy.deepcopy(events)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(variant))
-            if rng.random() < 0.4:
-                moved = variant.pop(at)
-                for _ in range(rng.randrange(3)):
-                    variant.insert(rng.randrange(len(variant) + 1), copy.deepcopy(moved))
-            else:
-                holder, key = rng.choice(list(_slots(variant[at])))
-                other, other_key = rng.choice(list(_slots(rng.choice(variant))))
-                holder[key] = copy.deepcopy(rng.choice(odd) if rng.random() < 0.6 else other[other_key])
-        yield variant
+def damaged(events, wire, count):
+    rng = random.Random(wire)
+    return [mutated(events, wire, rng, graft=True) for _ in range(count)]
 
 
 def assert_survives_damage(events, wire, monkeypatch, count=400):
-    bodies = [encode(variant, wire) for variant in damaged(events, count, wire)]
+    bodies = [encode(variant, wire) for variant in damaged(events, wire, count)]
     for body in bodies:
         live, turn = run(body, wire)
         assert_sound(live, turn)
-        tl.render(answered(turn), wire)
+        check_renders(turn, [wire])
     assert_shortcut_changes_nothing(bodies, wire, monkeypatch)
-
-
-def _slots(node):
-    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
-        yield node, key
-        yield from _slots(node[key])

@@ -28,8 +28,8 @@ def test_half_a_body_is_incomplete(wire):
 
 @each_wire
 def test_a_damaged_body_is_read_soundly(wire):
-    for variant in damaged([BODIES[wire]] * 4, 150, wire):
-        assert_sound(*run(json.dumps(variant[0]).encode(), wire))
+    for variant in damaged([BODIES[wire]], wire, 150):
+        assert_sound(*run(json.dumps(variant).encode(), wire))
 
 
 @each_wire
