@@ -18,7 +18,7 @@ from tests.support.corpus import QUIRKS, ROOT
 from tests.support.later_wires import aws_frames, compact, encode, invoke_model_frames
 from tests.support.mutations import mutated
 from tests.support.promises import check_body, check_renders, check_turn
-from tests.support.samples import SAMPLES
+from tests.support.specimens import SPECIMENS
 from turnloom.assembly.partial_json import PartialJson
 from turnloom.framing.event_stream import EventStreamFramer
 from turnloom.framing.json_values import JsonValuesFramer
@@ -26,7 +26,7 @@ from turnloom.framing.sse import SseFramer
 from turnloom.model.errors import BadInput
 from turnloom.wires.table import WIRES
 
-_SAMPLES = list(SAMPLES.values())
+_SPECIMENS = list(SPECIMENS.values())
 _WIRES = list(WIRES)
 
 
@@ -107,7 +107,7 @@ class _Choices:
 
 def _reader_events(data: bytes) -> None:
     choices = _Choices(data[:200])
-    wire, provider, events = _SAMPLES[choices.randrange(len(_SAMPLES))]
+    wire, provider, events = _SPECIMENS[choices.randrange(len(_SPECIMENS))]
     targets = {wire, _WIRES[choices.randrange(len(_WIRES))]}
     while choices.left > 0:
         events = mutated(events, wire, choices, graft=True)
@@ -139,17 +139,17 @@ def _storage(data: bytes) -> None:
 
 
 def _bodies() -> list[tuple[str, bytes]]:
-    return [(wire, encode(events, wire)) for wire, _, events in _SAMPLES] + [(c.wire, c.body) for c in QUIRKS]
+    return [(wire, encode(events, wire)) for wire, _, events in _SPECIMENS] + [(c.wire, c.body) for c in QUIRKS]
 
 
 def _json_bodies() -> list[bytes]:
-    events = [[event for event in events if event != "[DONE]"] for _, _, events in _SAMPLES]
+    events = [[event for event in events if event != "[DONE]"] for _, _, events in _SPECIMENS]
     return [json.dumps(each, indent=1).encode() for each in events] + [b"\n".join(map(compact, e)) for e in events]
 
 
 def _aws_bodies() -> list[bytes]:
     exception = aws_frames([{"throttlingException": {"message": "Slow down."}}])
-    frames = (aws_frames(SAMPLES["bedrock"][2]) + exception, invoke_model_frames(SAMPLES["claude-plain"][2]))
+    frames = (aws_frames(SPECIMENS["bedrock"][2]) + exception, invoke_model_frames(SPECIMENS["claude-plain"][2]))
     return [b"".join(each) for each in frames]
 
 
@@ -175,7 +175,7 @@ TARGETS = {
     "partial-json": Target(_partial_json, lambda: _led_by(2, _DOCUMENTS)),
     "reader-bytes": Target(_reader_bytes, lambda: [bytes([_WIRES.index(wire), 9]) + b for wire, b in _bodies()]),
     "reader-events": Target(
-        _reader_events, lambda: [bytes([at, at, *range(at, at + 12)]) for at in range(len(_SAMPLES))]
+        _reader_events, lambda: [bytes([at, at, *range(at, at + 12)]) for at in range(len(_SPECIMENS))]
     ),
     "recording": Target(_recording, _recordings),
     "storage": Target(_storage, _stored),

@@ -11,13 +11,13 @@ from .support.corpus import QUIRKS, recorded_cases
 from .support.later_wires import encode
 from .support.mutations import mutated
 from .support.promises import check_body, check_events, check_turn, public_text
-from .support.samples import SAMPLES, SECRET
+from .support.specimens import SECRET, SPECIMENS
 from .support.synthetic import run
 
-each_sample = pytest.mark.parametrize(("wire", "provider", "events"), SAMPLES.values(), ids=SAMPLES)
+each_specimen = pytest.mark.parametrize(("wire", "provider", "events"), SPECIMENS.values(), ids=SPECIMENS)
 
 
-@each_sample
+@each_specimen
 def test_a_whole_stream_is_complete_and_keeps_its_secrets(wire, provider, events):
     body = encode(events, wire)
     live, turn = check_body(body, wire, 1, provider=provider)
@@ -27,7 +27,7 @@ def test_a_whole_stream_is_complete_and_keeps_its_secrets(wire, provider, events
     assert tl.dumps([turn]).count(SECRET.encode()) == len({part[:3] for part in body.split(SECRET.encode())[1:]})
 
 
-@each_sample
+@each_specimen
 def test_deltas_add_up_to_their_part(wire, provider, events):
     live, turn = run(encode(events, wire), wire)
     for index, part in enumerate(turn.parts):
@@ -36,7 +36,7 @@ def test_deltas_add_up_to_their_part(wire, provider, events):
         assert said == (whole or "")
 
 
-@each_sample
+@each_specimen
 def test_a_cut_at_any_byte_is_never_a_different_success(wire, provider, events):
     body = encode(events, wire)
     whole = tl.assemble(body, wire)
@@ -50,7 +50,7 @@ def test_a_cut_at_any_byte_is_never_a_different_success(wire, provider, events):
             assert (turn.tool_calls, turn.error.kind, turn.error.retryable) == ((), "cut", True)
 
 
-@each_sample
+@each_specimen
 def test_dropped_repeated_reordered_and_retyped_events(wire, provider, events):
     for seed in range(120):
         rng = random.Random(seed)
@@ -59,7 +59,7 @@ def test_dropped_repeated_reordered_and_retyped_events(wire, provider, events):
         assert SECRET not in public_text(live, turn), seed
 
 
-@each_sample
+@each_specimen
 def test_fields_in_places_where_they_do_not_belong(wire, provider, events):
     for seed in range(120):
         rng = random.Random(seed)
@@ -76,7 +76,7 @@ def assert_shortcut_changes_nothing(bodies, monkeypatch):
 
 
 def test_the_hot_path_is_only_a_shortcut(monkeypatch):
-    bodies = [(wire, encode(events, wire)) for wire, _, events in SAMPLES.values()]
+    bodies = [(wire, encode(events, wire)) for wire, _, events in SPECIMENS.values()]
     assert_shortcut_changes_nothing(bodies + [(case.wire, case.body) for case in QUIRKS], monkeypatch)
 
 

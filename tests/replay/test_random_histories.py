@@ -10,11 +10,11 @@ import pytest
 import turnloom as tl
 
 from ..support.later_wires import encode
-from ..support.samples import SAMPLES, SECRET
+from ..support.specimens import SECRET, SPECIMENS
 from .rules import RULES
 from .sdk_types import check_types, conforms
 
-BODIES = [(wire, provider, encode(events, wire)) for wire, provider, events in SAMPLES.values()]
+BODIES = [(wire, provider, encode(events, wire)) for wire, provider, events in SPECIMENS.values()]
 TARGETS = sorted(
     {(wire, provider) for wire, provider, _ in BODIES}
     | {("openai-chat", provider) for provider in ("openai", "groq", "gemini", "unknown")}

@@ -2,7 +2,7 @@
 
 import copy
 
-from .samples import SAMPLES
+from .specimens import SPECIMENS
 
 ODD_SCALARS = [None, True, 0, -1, 1, 2**70, 1.5, "", " ", "x", "\ud83d", "\ude80", "{", "}", "{}"]
 ODD_VALUES = [*ODD_SCALARS, [], {}, [None], ["x"], [{}], {"type": "new"}]
@@ -19,7 +19,7 @@ def places(node):
 def mutated(events, wire, rng, *, graft=False):
     """`rng` needs only `choice` and `randrange`. With `graft`, values move about too, secrets included."""
     events = [copy.deepcopy(event) for event in events]
-    relatives = [event for kind, _, sample in SAMPLES.values() if kind == wire for event in sample]
+    relatives = [event for kind, _, sample in SPECIMENS.values() if kind == wire for event in sample]
     for _ in range(1 + rng.randrange(4)):
         if not events:
             break
