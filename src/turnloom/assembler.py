@@ -319,10 +319,10 @@ def assemble(
     limits: Limits | None = None,
 ) -> Turn:
     """The turn in a whole response body, streamed or not, or in its chunks. See `Assembler` for the options."""
-    if isinstance(body, str):
-        raise MisuseError("assemble takes bytes, not str: read the file in binary mode")
     assembler = Assembler(wire, provider, choice=choice, think_tags=think_tags, limits=limits)
-    for chunk in (body,) if isinstance(body, Bytes) else body:
+    for chunk in body if isinstance(body, Iterable) and not isinstance(body, Bytes) else (body,):
+        if not isinstance(chunk, Bytes):
+            raise MisuseError(f"assemble takes bytes, or an iterable of bytes, not {type(chunk).__name__}")
         for at in range(0, len(chunk), _SLICE):
             assembler.feed(chunk[at : at + _SLICE])
         if assembler.failed:

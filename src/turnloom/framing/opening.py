@@ -9,11 +9,12 @@ from .framer import Framer
 from .json_values import JsonValuesFramer
 from .sse import SseFramer
 
-# Every verdict rests on this many bytes at most, so that chunking cannot change it.
+# Every verdict rests on a fixed number of bytes, so that chunking cannot change it.
 _WINDOW = 32
+_LOOKAHEAD = 1024
 _MAX_HEAD_BYTES = 64 * 1024
 _SSE_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
-_OTHER_FIELD = re.compile(rb"[a-z][\w-]*:")
+_LATER_FIELD = re.compile(rb"[\r\n](?:data|event):")
 _HEAD_END = re.compile(rb"\r?\n\r?\n")
 _STATUS = re.compile(rb"HTTP/[\d.]+ (\d{3})")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -46,7 +47,15 @@ class Opening:
             return JsonValuesFramer(self._limit), bytes(buffer)
         if len(window) < _WINDOW and not last:
             return None
-        return self._other_framer(window), bytes(buffer)
+        _refuse_if_unreadable(window)
+        if _is_frame(window):
+            return EventStreamFramer(self._limit), bytes(buffer)
+        # SSE ignores lines that it does not know, so text may still turn out to be a stream.
+        if _LATER_FIELD.search(buffer, 0, _LOOKAHEAD) or any(field.startswith(window) for field in _SSE_FIELDS):
+            return SseFramer(self._limit), bytes(buffer)
+        if len(buffer) < _LOOKAHEAD and not last:
+            return None
+        raise BadInput("the body is plain text, not a stream")
 
     def _skip_preamble(self) -> bool:
         buffer = self._buffer
@@ -74,18 +83,18 @@ class Opening:
         del buffer[: end.end()]
         return True
 
-    def _other_framer(self, window: bytes) -> Framer:
-        if window.startswith(b"\x1f\x8b"):
-            raise BadInput("the body is gzip-compressed: decompress it first")
-        if _UTF16_TEXT.match(window):
-            raise BadInput("the body is UTF-16 text: save it as UTF-8")
-        if window[0] <= 1:
-            # A frame opens with its length, big-endian and under 32 MiB.
-            return EventStreamFramer(self._limit)
-        if window.startswith(b"<"):
-            raise BadInput("the body is an HTML or XML page, not a stream: a proxy or a wrong URL may have answered")
-        if _OTHER_FIELD.match(window) or any(field.startswith(window) for field in _SSE_FIELDS):
-            return SseFramer(self._limit)
-        if _CONTROL.search(window) or "\ufffd" in window.decode("utf-8", "replace")[:-1]:
-            raise BadInput("the body is binary data, not a stream")
-        raise BadInput("the body is plain text, not a stream")
+
+def _refuse_if_unreadable(window: bytes) -> None:
+    if window.startswith(b"\x1f\x8b"):
+        raise BadInput("the body is gzip-compressed: decompress it first")
+    if _UTF16_TEXT.match(window):
+        raise BadInput("the body is UTF-16 text: save it as UTF-8")
+    if window.startswith(b"<"):
+        raise BadInput("the body is an HTML or XML page, not a stream: a proxy or a wrong URL may have answered")
+    if not _is_frame(window) and (_CONTROL.search(window) or "\ufffd" in window.decode("utf-8", "replace")[:-1]):
+        raise BadInput("the body is binary data, not a stream")
+
+
+def _is_frame(window: bytes) -> bool:
+    """An AWS frame opens with its length: big-endian, not zero, and under 32 MiB."""
+    return window[0] <= 1 and window[:4] != bytes(4)

@@ -13,6 +13,7 @@ from .limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 # Each match ends at a comma or opening bracket outside any string, so matches count values.
 _NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:.|\Z)', re.DOTALL)
 
@@ -49,6 +50,19 @@ def parse(data: bytes, mended: dict[str, str] | None = None) -> Any:
 def dump(value: Any) -> str:
     """Compact JSON, with keys in their own order."""
     return _encode(value).decode()
+
+
+def dump_sorted(value: Any) -> str:
+    """Compact JSON that is the same for equal values. Unlike `==`, it tells 1 from `True`."""
+    return _encode_sorted(value).decode()
+
+
+def same_value(one: str, other: str) -> bool:
+    """Whether two texts are JSON of one value, whatever their spacing and key order."""
+    try:
+        return _encode_sorted(_decode(one)) == _encode_sorted(_decode(other))
+    except (ValueError, RecursionError):
+        return False
 
 
 def mend(text: str) -> str:

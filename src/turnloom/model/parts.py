@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from .errors import MisuseError
+from .jsontext import same_value
 from .masking import Masked
 
 PartStatus = Literal["done", "cut", "withdrawn"]
@@ -30,6 +31,18 @@ class ReasoningState(Masked, frozen=True):
     def payload_for(self, provider: str) -> str | None:
         """The payload for its issuer, and `None` for anyone else."""
         return self.payload if provider == self.provider else None
+
+    def __eq__(self, other: object) -> bool:
+        # A payload keeps its keys in the order issued, and an SDK may have changed that order on the way.
+        if not isinstance(other, ReasoningState) or self.provider != other.provider:
+            return False
+        return self.payload == other.payload or same_value(self.payload, other.payload)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.provider)
 
 
 class Citation(Struct, frozen=True):

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from .errors import StorageError
+from . import jsontext
+from .errors import BadInput, StorageError
 from .turns import Message, Turn
 
 FORMAT = "turnloom.history"
@@ -48,14 +49,27 @@ def loads(data: bytes | str) -> list[Message | Turn]:
         raise StorageError(f"the history has format version {version}, newer than {VERSION}: upgrade turnloom")
     try:
         msgspec.convert(document.get("history"), list[Message | Turn])
-        _recode_inputs(document["history"], json.loads)
+        _recode_inputs(document["history"], _decode_input)
         return msgspec.convert(document["history"], list[Message | Turn])
     except (TypeError, ValueError, RecursionError) as error:
         raise StorageError(f"the stored history is damaged: {error}") from None
 
 
 def _encode_input(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    _decode_input(text)
+    return text
+
+
+def _decode_input(text: Any) -> Any:
+    if not isinstance(text, str):
+        raise TypeError("a call's input is not JSON text")
+    try:
+        value = jsontext.parse(text.encode("utf-8", "replace"))
+    except (jsontext.NotJson, BadInput) as error:
+        raise ValueError(f"a call's input: {error}") from None
+    # Only the standard parser gives back half a surrogate pair as it was.
+    return value if text.isascii() else json.loads(text)
 
 
 def _recode_inputs(entries: list[dict[str, Any]], recode: Callable[[Any], Any]) -> None:

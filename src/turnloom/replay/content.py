@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ..model import jsontext
 from ..model.changes import place
 from ..model.errors import BadInput, RenderError
+from ..model.jsontext import dump_sorted
 from ..model.parts import Media, Plain, Reasoning, Summary, Text, ToolResult, ToolUse
 from ..wires.media import inline_media
 from ..wires.writer import Entry, Writer
 
 _HALF_SURROGATE = "half a surrogate pair became U+FFFD"
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def mended(text: str, entry: Entry, writer: Writer) -> str:
@@ -80,8 +79,7 @@ def fit_call(call: ToolUse, entry: Entry, writer: Writer) -> ToolUse:
 
 def _spells(arguments: str, value: Any) -> bool:
     try:
-        # Compared as JSON, because to Python 1 is True.
-        return bool(arguments) and _canonical(jsontext.parse(arguments.encode())) == _canonical(value)
+        return bool(arguments) and dump_sorted(jsontext.parse(arguments.encode())) == dump_sorted(value)
     except (ValueError, TypeError, RecursionError, BadInput):
         return False
 

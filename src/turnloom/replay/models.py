@@ -6,6 +6,7 @@ import re
 _HOST_PREFIX = re.compile(r"^.*/|^(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|openai|deepseek|qwen)\.")
 _HOST_SUFFIX = re.compile(r"(?:-v\d+)?:(?:\d+|free|nitro|floor|online|latest)$|-v\d+(?=@)|[-@]latest$")
 _SNAPSHOT = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|[01]\d-[0-3]\d|\d{4}|00\d)$")
+_VERSION_FIRST = re.compile(r"claude-(\d(?:-\d)?)-([a-z]+)$")
 
 
 def same_model(one: str, other: str) -> bool:
@@ -17,5 +18,6 @@ def _split(model: str) -> tuple[str, str]:
     name = _HOST_SUFFIX.sub("", _HOST_PREFIX.sub("", model.lower()))
     snapshot = _SNAPSHOT.search(name)
     name = name[: snapshot.start()] if snapshot else name
-    # "claude-sonnet-4-0" is the alias of "claude-sonnet-4-20250514", and gateways write 4.5 for 4-5.
-    return name.replace(".", "-").removesuffix("-0"), snapshot[1].replace("-", "") if snapshot else ""
+    # "claude-sonnet-4-0" is the alias of "claude-sonnet-4-20250514", and gateways write "claude-4.5-sonnet".
+    name = _VERSION_FIRST.sub(r"claude-\2-\1", name.replace(".", "-"))
+    return name.removesuffix("-0"), snapshot[1].replace("-", "") if snapshot else ""

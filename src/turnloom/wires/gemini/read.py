@@ -235,7 +235,7 @@ class GeminiReader(Reader):
         builder = self.builder
         if name := string(fields, "name"):
             if self._call is not None:
-                self._finish_call(self._call)
+                self.builder.finish(self._call, "cut")  # It never got its closing part.
             id = string(fields, "id") or builder.derive_id(name)
             self._sign(signature, id)
             others = extras(fields, ("id", "name", "args", "partialArgs", "willContinue"))

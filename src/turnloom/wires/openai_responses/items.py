@@ -212,7 +212,7 @@ class CallItem(Item):
             return '","' if moved else ""
         key, opener = _STRING_CHANNELS[channel]
         known = self._shape.input_of(self._added)
-        before = {k: v for k, v in known.items() if k != key and type(v) is str} if type(known) is dict else {}
+        before = {k: v for k, v in sorted(known.items()) if k != key and type(v) is str} if type(known) is dict else {}
         self._leading_keys, self._position = [*before, key], position
         return jsontext.dump(before | {key: 0}).removesuffix("0}") + opener
 
@@ -239,6 +239,8 @@ class CallItem(Item):
 
     def _arguments(self, value: Any) -> str:
         if type(value) is dict:
+            # The spelling is ours, so it is made the same whether or not an SDK has reordered the keys.
+            value = jsontext.parse(jsontext.dump_sorted(value).encode())
             value = {key: value[key] for key in self._leading_keys if key in value} | value
         return arguments_text(value)
 
