@@ -210,8 +210,7 @@ class _Tool(Step):
     def announce(self) -> None:
         if self._draft is not None:
             return
-        # A start with its delta, and a whole response, bring the same keys in different orders.
-        builder, kind, fields = self.builder, self._kind, dict(sorted(self._fields.items()))
+        builder, kind, fields = self.builder, self._kind, self._fields
         server = kind != "function_call"
         if not server or (kind.endswith("_call") and label(fields, "id")):
             name = string(fields, "name") or (kind if server else "")
