@@ -20,8 +20,7 @@ from ..model.errors import Failure, StorageError, TurnloomError
 from ..recording.capture import FileTaken, Recorder
 from ..recording.credentials import credentials_in, hide
 from ..recording.entries import MAX_ERROR_BODY, Header, is_refusal
-from ..streams.faults import exception_failure, retry_after
-from ..wires.failures import http_failure
+from ..streams.faults import exception_failure, refusal_failure
 from .output import tell
 from .server import Exchange
 
@@ -132,9 +131,7 @@ class _Capture:
             return
         if is_refusal(status := self._response.status_code):
             recorder.error_body(self._error_body, self._credentials)
-            failure = http_failure(
-                status, hide(self._error_body, self._credentials), retry_after(self._response.headers)
-            )
+            failure = refusal_failure(status, hide(self._error_body, self._credentials), self._response.headers)
         recorder.close(failure, self._credentials)
 
 

@@ -21,8 +21,6 @@ from .credentials import hide
 from .entries import Header, assembler_for, is_refusal
 from .playback import FilePath
 
-# An allow-list, since others hold cookies, account names and URLs.
-_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Escaping makes a byte six at worst, which still fits a line.
 _LONGEST_CHUNK = 8 * MIB
@@ -55,9 +53,7 @@ class Recorder:
         self._write(line)
 
     def response(self, status: int | None, headers: Mapping[str, str]) -> None:
-        kept = {
-            name: value for name in _KEPT_HEADERS if (value := headers.get(name)) and jsonl.is_sendable(name, value)
-        }
+        kept = {name: value for name in jsonl.KEPT_HEADERS if jsonl.is_sendable(value := headers.get(name, ""))}
         self._amend(replace(self._header, status=status, headers=kept))
 
     def chunk(self, data: bytes, framed: bool = False) -> None:

@@ -21,10 +21,15 @@ MAX_LINE_BYTES = 96 * MIB
 MAX_FILE_BYTES = 512 * MIB
 MAX_LINES = 2_000_000
 _MAX_SECONDS = 30 * 24 * 3600
+# The response headers that a recording holds. Others have cookies, account names and URLs in them.
+KEPT_HEADERS = (
+    *("content-type", "request-id", "x-request-id", "x-amzn-errortype"),
+    *("retry-after", "retry-after-ms", "x-should-retry"),
+)
 
 # The start of a header, or of an entry where the header above it is damaged or missing.
 _SIGNS = re.compile(rb'\A\{\s*"format"\s*:\s*"turnloom\.recording"|^\{"t": ?[\d.e-]+, ?"(?:text|base64)"', re.MULTILINE)
-_HEADER_VALUE = re.compile(r"[a-z0-9-]+:(?:[!-~]+(?: +[!-~]+)*)?")
+_HEADER_VALUE = re.compile(r"[!-~](?:[ -~]{0,254}[!-~])?")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -71,9 +76,9 @@ def end_line(time: float, error: Failure | None = None) -> bytes:
     return _encode({"t": time, "end": True} | ({"error": error} if error else {})) + b"\n"
 
 
-def is_sendable(name: str, value: str) -> bool:
-    """Whether a response could carry this header."""
-    return bool(_HEADER_VALUE.fullmatch(f"{name}:{value}"))
+def is_sendable(value: str) -> bool:
+    """Whether a response could carry this value in a header."""
+    return bool(_HEADER_VALUE.fullmatch(value))
 
 
 def without_preamble(data: bytes) -> bytes:
@@ -154,8 +159,8 @@ def _read_header(number: int, line: bytes) -> Header:
         raise _damaged(number, error) from None
     if header.wire is not None and header.wire not in WIRES:
         raise StorageError(f"line {number} names a wire that this version does not know: {header.wire[:40]!r}")
-    headers = {name.lower(): value for name, value in header.headers.items()}
-    if not all(is_sendable(*item) for item in headers.items()):
+    headers = {name.lower(): value for name, value in header.headers.items() if name.lower() in KEPT_HEADERS}
+    if not all(map(is_sendable, headers.values())):
         raise _damaged(number, "it holds a response header that HTTP does not allow")
     return replace(header, headers=headers)
 

@@ -130,7 +130,7 @@ class Recording(Header, frozen=True, kw_only=True):
 
     def _as_sent(self) -> Sequence[Entry]:
         """The entries as one HTTP response would carry them: an SDK's events and its exception become bytes again."""
-        if not any(isinstance(entry, Resumed) or (isinstance(entry, Chunk) and entry.framed) for entry in self.entries):
+        if is_refusal(self.status) or not any(map(_was_never_bytes, self.entries)):
             return self.entries
         wire = self.wire or self.assemble().wire
         sent: list[Entry] = []
@@ -166,6 +166,13 @@ def response_headers(recording: Recording) -> dict[str, str]:
 def _blocks_of(path: FilePath) -> Iterator[bytes]:
     with open(path, "rb") as file:
         yield from jsonl.within_limit(iter(partial(file.read, MIB), b""), os.fstat(file.fileno()).st_size)
+
+
+def _was_never_bytes(entry: Entry) -> bool:
+    match entry:
+        case Chunk(framed=True) | Resumed() | End(error=Failure(kind="provider")):
+            return True
+    return False
 
 
 def _body_of(entries: Iterable[Entry]) -> bytes:
@@ -206,7 +213,7 @@ def _script(entries: Iterable[Entry], speed: float | None, timeout: float | None
     for entry in entries:
         wait = pacer.wait_before(entry)
         if timeout is not None and silence + wait > timeout:
-            yield float(timeout - silence)
+            yield timeout - silence
             raise TimedOut(f"nothing came for {timeout} seconds")
         yield wait
         silence += wait

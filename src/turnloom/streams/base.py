@@ -14,9 +14,8 @@ from ..recording.capture import Recorder
 from ..recording.credentials import credentials_behind
 from ..recording.entries import Header
 from ..recording.playback import FilePath
-from ..wires.failures import http_failure
 from ..wires.reader import ThinkTags
-from .faults import exception_failure, retry_after, status_error
+from .faults import exception_failure, refusal_failure, status_error
 from .sources import Source
 
 _Take = Callable[[Any], list[Event]]
@@ -70,7 +69,7 @@ class BaseStream:
 
     def _note_refusal(self, body: bytes) -> None:
         source = self._source
-        self._failure = http_failure(source.status or 0, body, retry_after(source.headers))
+        self._failure = refusal_failure(source.status or 0, body, source.headers)
         self._cause = status_error(source.response)
         if self._recorder is not None:
             self._recorder.error_body(body, credentials_behind(source.response))
