@@ -73,6 +73,17 @@ async def test_stop_stores_the_partial_turn_and_ends_the_protocol_once(pair, enc
     assert await read(here.follow("k")) == body
 
 
+async def test_stopping_aencode_itself_closes_the_providers_stream(pair):
+    here, there = await pair()
+    upstream = Producer(HELLO)
+    stream = turnloom.astream(upstream, "openai-chat")
+    await here.start("k", ui.aencode(stream, "vercel"))
+    await read_through(there.follow("k"), b"Hello")
+    await soon(there.stop("k"))
+    assert upstream.cleaned.is_set() and stream.turn.text == "Hello"
+    assert types(await read(there.follow("k")))[-2:] == ["abort", "[DONE]"]
+
+
 @pytest.mark.parametrize("protocol", ["vercel", "ag-ui"])
 async def test_a_stop_that_comes_while_a_whole_turn_is_being_stored_breaks_nothing(pair, protocol):
     here, there = await pair()

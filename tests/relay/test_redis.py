@@ -148,6 +148,9 @@ async def test_a_crowd_shares_a_few_connections_and_nothing_is_left_behind(own_r
         assert {await anext(follower) for follower in followers} == {b"a"}
         assert len(await admin.client_list()) <= 11
         assert all([await admin.pttl(name) > 0 for name in await admin.keys()])
+        too_late = asyncio.gather(*(relay.follow("unknown") for _ in range(1000)), return_exceptions=True)
+        await asyncio.sleep(0)
+    assert all(isinstance(error, RelayError) for error in await too_late)
     assert all([0 < await admin.pttl(name) <= 60_000 for name in await admin.keys()])
 
     async def only_the_admin_is_connected():

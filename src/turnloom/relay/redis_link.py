@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from importlib.resources import files
 from typing import Any
 
@@ -41,12 +42,15 @@ class Link:
         self._client: Any = Redis.from_pool(ConnectionPool(**options))
         self._script = self._client.register_script(files(__package__).joinpath("redis_script.lua").read_text("utf-8"))
         self._slots = asyncio.Semaphore(_REQUEST_CONNECTIONS)
+        self._closed = False
 
     async def request(self, operation: str, *arguments: str) -> Any:
         """One try, for a caller who is waiting. A crowd of these shares a few connections."""
 
         async def queued() -> Any:
             async with self._slots:
+                if self._closed:  # redis-py would open a connection that nobody closes.
+                    raise RelayError("the relay is closed")
                 return await self._run(operation, [text.encode("utf-8", "surrogatepass") for text in arguments])
 
         return await self._attempt(queued, self._timeout)
@@ -62,7 +66,11 @@ class Link:
         return {name.decode(): entries for name, entries in reply or ()}
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        self._closed = True
+        async with AsyncExitStack() as slots:  # Waits out the requests under way, which may still be connecting.
+            for _ in range(_REQUEST_CONNECTIONS):
+                await slots.enter_async_context(self._slots)
+            await self._client.aclose()
 
     async def _run(self, operation: str, arguments: list[Any]) -> Any:
         return await self._script(args=[operation, *self._settings, *arguments])
