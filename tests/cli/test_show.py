@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 
 import msgspec
@@ -9,6 +10,7 @@ import turnloom as tl
 from tests.support.corpus import QUIRKS, require
 from tests.support.recorded import BODIES, EVENTS, RECORDINGS, SIGNATURE, TEXT, final_turn, recording_file
 from tests.support.synthetic import Anthropic, Chat, Responses, frames, sse
+from turnloom.cli.plain import PlainView
 
 from . import hostile
 from .commands import Result, assert_one_line, child, interrupt, read_until, run
@@ -165,6 +167,24 @@ def test_ctrl_c_shows_the_turn_so_far():
         read_until(process.stdout, b"Ol")
         assert interrupt(process) == "turnloom: interrupted\n"
         assert b"incomplete" in process.stdout.read()
+
+
+def test_ctrl_c_in_the_middle_of_a_chunk_lets_it_finish(show, monkeypatch):
+    take = PlainView.take
+
+    def interrupted_once(view, events):
+        monkeypatch.setattr(PlainView, "take", take)
+        signal.raise_signal(signal.SIGINT)
+        take(view, events)
+
+    monkeypatch.setattr(PlainView, "take", interrupted_once)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = show(b"".join(FRAMES[:7]))
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert (result.status, result.err) == (130, "turnloom: interrupted\n")
+    assert "[1] text\nOlá, \n" in result.out
 
 
 def test_a_closed_pipe_ends_it_quietly():

@@ -11,6 +11,7 @@ from ..recording.entries import Entry, Rerun
 from ..recording.pacing import Pacer
 from . import options
 from .files import Input, naming, require_complete
+from .interrupts import holding_ctrl_c
 from .plain import PlainView
 from .timeline import Timeline
 from .view import View
@@ -62,14 +63,14 @@ def _play(entries: Iterable[Entry], pacer: Pacer, rerun: Rerun, view: View, time
     stopped_by: BaseException | None = None
     failure = None
     try:
-        with view.running():
+        with holding_ctrl_c() as uninterrupted, view.running():
             for entry in entries:
                 if wait := pacer.wait_before(entry):
                     time.sleep(wait)
-                with view.lock:
+                with uninterrupted, view.lock:
                     events = rerun.take(entry)
                     view.take(events)
-                timeline.note(entry.time, events)
+                    timeline.note(entry.time, events)
                 if rerun.assembler.failed:
                     break
     except KeyboardInterrupt as error:
