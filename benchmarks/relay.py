@@ -2,7 +2,8 @@
 
 One process produces, and each stream's two followers are in two other processes, so every byte crosses Redis twice.
 Latency runs from the producer's `yield` to the follower's loop, on the system's monotonic clock. The same load through
-`MemoryRelay`, in one process, shows how much of that is the event loop's own.
+`MemoryRelay`, in one process, shows how much of that is the event loop's own. It measures wall time in four busy
+processes, so run it on an idle machine.
 """
 
 import argparse
@@ -16,31 +17,35 @@ from tests.support.processes import redis_server
 from turnloom.relay import MemoryRelay, RedisRelay
 
 FOLLOWERS = 2
-WARM_UP_SECONDS = 2
 FRAME = b'data: {"type":"text-delta","id":"%05d","delta":"word %07d sent at %019d"}\n\n'
 FRAME_BYTES = len(FRAME % (0, 0, 0))
 CLOCK_FIELD = slice(-23, -4)
 
 
-async def events(stream, load, first_due):
+async def events(stream, load, begin):
+    """The streams are spread evenly over one interval, and wait for `begin` to give the time."""
+    first_due = await begin + stream / load.streams / load.rate
     for number in range(load.rate * load.seconds):
         await asyncio.sleep(first_due + number / load.rate - time.monotonic())
         yield FRAME % (stream, number, time.monotonic_ns())
 
 
 async def start_all(relay, load):
-    """The streams are spread evenly over one interval, and begin once the followers have had time to join."""
-    begin = time.monotonic() + WARM_UP_SECONDS
+    begin = asyncio.Future()
     for stream in range(load.streams):
-        await relay.start(str(stream), events(stream, load, begin + stream / load.streams / load.rate))
+        await relay.start(str(stream), events(stream, load, begin))
+    return lambda: begin.set_result(time.monotonic() + 0.1)
 
 
-async def follow_one(relay, stream):
-    return [(time.monotonic_ns(), chunk) async for chunk in relay.follow(str(stream))]
+async def join_all(relay, load):
+    return [await relay.follow(str(stream)) for stream in range(load.streams)]
 
 
-async def follow_all(relay, load):
-    return await asyncio.gather(*(follow_one(relay, stream) for stream in range(load.streams)))
+async def read_all(followers):
+    async def read(follower):
+        return [(time.monotonic_ns(), chunk) async for chunk in follower]
+
+    return await asyncio.gather(*map(read, followers))
 
 
 def latencies(received, load):
@@ -60,34 +65,41 @@ def latencies(received, load):
     return result
 
 
-def follower_process(url, load):
+def follower_process(url, load, joined):
     async def follow():
         async with RedisRelay(url) as relay:
-            return await follow_all(relay, load)
+            followers = await join_all(relay, load)
+            await asyncio.to_thread(joined.wait)
+            return await read_all(followers)
 
     return asyncio.run(follow())
 
 
 async def through_redis(url, load):
-    loop = asyncio.get_running_loop()
-    with ProcessPoolExecutor(FOLLOWERS, multiprocessing.get_context("spawn")) as pool:
-        await asyncio.gather(*(loop.run_in_executor(pool, time.sleep, 1) for _ in range(FOLLOWERS)))
+    loop, spawn = asyncio.get_running_loop(), multiprocessing.get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(FOLLOWERS, spawn) as pool:
+        joined = manager.Barrier(FOLLOWERS + 1, timeout=60)
         async with RedisRelay(url, max_keys=load.streams) as relay:
-            await start_all(relay, load)
-            followers = (loop.run_in_executor(pool, follower_process, url, load) for _ in range(FOLLOWERS))
+            begin = await start_all(relay, load)
+            followers = [loop.run_in_executor(pool, follower_process, url, load, joined) for _ in range(FOLLOWERS)]
+            await asyncio.to_thread(joined.wait)
+            begin()
             return await asyncio.gather(*followers)
 
 
 async def through_memory(load):
     async with MemoryRelay(max_keys=load.streams) as relay:
-        await start_all(relay, load)
-        return await asyncio.gather(*(follow_all(relay, load) for _ in range(FOLLOWERS)))
+        begin = await start_all(relay, load)
+        followers = [await join_all(relay, load) for _ in range(FOLLOWERS)]
+        begin()
+        return await asyncio.gather(*map(read_all, followers))
 
 
 def report(name, followers, load):
     values = [value for received in followers for value in latencies(received, load)]
-    sent = [int(chunk[CLOCK_FIELD]) for arrivals in followers[0] for _, chunk in (arrivals[0], arrivals[-1])]
-    rate = len(values) / FOLLOWERS / ((max(sent) - min(sent)) / 1e9)
+    first_sent = min(int(arrivals[0][1][:FRAME_BYTES][CLOCK_FIELD]) for arrivals in followers[0])
+    last_sent = max(int(arrivals[-1][1][CLOCK_FIELD]) for arrivals in followers[0])
+    rate = len(values) / FOLLOWERS / ((last_sent - first_sent) / 1e9)
     cuts = statistics.quantiles(values, n=100)
     print(f"{name:8}{len(values):>12,}{rate:>12,.0f}{cuts[49]:>10.2f}{cuts[98]:>10.2f}{max(values):>10.2f}")
 

@@ -195,4 +195,4 @@ def test_without_redis_py_only_the_redis_relay_complains():
         "MemoryRelay(); RedisRelay('redis://127.0.0.1')"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.endswith("MisuseError: RedisRelay needs redis-py: pip install redis\n")
+    assert result.stderr.endswith("MisuseError: RedisRelay needs redis-py: pip install 'redis[hiredis]'\n")

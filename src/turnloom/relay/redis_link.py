@@ -20,7 +20,7 @@ def connection_options(url: str) -> dict[str, Any]:
     try:
         from redis.asyncio.connection import parse_url
     except ImportError:
-        raise MisuseError("RedisRelay needs redis-py: pip install redis") from None
+        raise MisuseError("RedisRelay needs redis-py: pip install 'redis[hiredis]'") from None
     try:
         given = parse_url(url)
     except (ValueError, AttributeError):  # Its text may quote the password.
