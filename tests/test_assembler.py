@@ -158,6 +158,7 @@ def test_surrogate_halves_are_rejoined_or_replaced(events_of):
         ),
         ({"error": {"code": 502, "message": "M", "metadata": {"error_type": "x"}}}, "502", 502, True),
         ({"error": {"code": 400, "message": "M", "status": "INVALID_ARGUMENT"}}, "INVALID_ARGUMENT", 400, False),
+        ({"type": "error", "status": 503, "error": {"code": "busy", "message": "M"}}, "busy", 503, True),
         ({"error": "M"}, None, None, False),
     ],
 )

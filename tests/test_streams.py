@@ -144,6 +144,12 @@ def test_a_refused_connection_comes_out_of_the_stream_without_the_key(read):
     assert isinstance(read.error.__cause__, read.http.ConnectError) and "SECRET" not in repr(read.turn)
 
 
+def test_a_key_that_cannot_be_sent_is_not_quoted(read):
+    with serving() as server:
+        read(server.url, headers={"x-api-key": "SECRET\n"})
+    assert "SECRET" not in repr(read.turn) and not read.turn.error.retryable
+
+
 def test_a_slow_consumer_slows_the_read(read):
     delta = sse([{"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "x" * 50_000}}])
     with serving(Reply(itertools.chain(HELLO[:2], itertools.repeat(delta, 4000)))) as server:

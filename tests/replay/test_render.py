@@ -176,6 +176,11 @@ def test_media_that_the_wire_cannot_carry_is_reported_and_leaves_a_note():
     assert str(request.changes[0]).startswith("message 0, part 1: dropped: anthropic cannot carry audio/wav")
 
 
+def with_state(turn, payload):
+    state = tl.ReasoningState(turn.provider, payload)
+    return msgspec.structs.replace(turn, parts=[msgspec.structs.replace(part, state=state) for part in turn.parts])
+
+
 def test_the_body_is_fresh():
     history = [USER, turn_of(SPECIMENS["claude-interleaved"][2])]
     first = tl.render(history, "anthropic").body
@@ -199,6 +204,7 @@ def test_the_body_is_fresh():
         ([tl.Message.user(tl.ToolResult("c", {"a": 1}))], {}, "ToolResult.content must be a str, not a dict"),
         ([USER, tl.Message.assistant(tl.ToolUse("c", "f", {"a": object()}))], {}, "message 1, part 0: ToolUse.input"),
         ([USER, turn_of(SPECIMENS["claude-plain"][2], provider="minimax")], {}, 'provider="minimax"'),
+        ([USER, with_state(CLAUDE, '{"wire":"anthropic","block":5}')], {}, "message 1: a part's state is damaged"),
         ([USER], {"cache": [1]}, "cache position 1"),
         ([USER, tl.Message.assistant(CALL)], {"strict": True}, "message 1, part 0: added"),
     ],

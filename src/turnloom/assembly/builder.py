@@ -185,6 +185,11 @@ class Builder:
             self.stop_reason = "tool_use" if has_calls else "refusal" if refused else "end"
         self.status = "complete"
 
+    def reopen(self) -> None:
+        """Content has followed what looked like the end."""
+        if self.status == "complete":
+            self.status = "incomplete"
+
     def _finish_last_call(self, call: CallDraft) -> None:
         if call.is_free_text or not call.pieces:
             if call.is_open:

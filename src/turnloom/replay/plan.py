@@ -45,10 +45,13 @@ class Plan:
     def mark_cache(self, positions: Iterable[int]) -> None:
         """Marks the last part sent for each position, or for the nearest position before it that has one."""
         entries = (*self.system, *(entry for step in self.steps for entry in step.entries))
+        most = self._writer.max_cache_points
         last = {entry.message_index: entry for entry in entries if not isinstance(entry.part, Reasoning | Native)}
-        for position in positions:
-            if marked := next((last[at] for at in range(position, -1, -1) if at in last), None):
-                marked.cache = True
+        wanted = {next((last[at] for at in range(position, -1, -1) if at in last), None) for position in positions}
+        for rank, entry in enumerate(entry for entry in reversed(entries) if most and entry in wanted):
+            entry.cache = rank < most
+            if not entry.cache:
+                self._writer.report(entry, "dropped", f"a cache point: only the last {most} are marked")
 
     # Turns
 

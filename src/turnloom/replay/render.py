@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from ..model.changes import Request
+from ..model.changes import Request, place
 from ..model.errors import RenderError
 from ..model.turns import Message, Turn
 from ..wires.table import Wire, wire_named
 from ..wires.writer import Target
 from .checks import checked
 from .plan import Plan
+
+_DAMAGE = (LookupError, TypeError, AttributeError)
 
 
 def render(
@@ -29,15 +31,36 @@ def render(
     """
     known = wire_named(wire)
     items = checked(history)
-    writer = known.writer(Target(known.name, provider or _default_provider(items, known), model, stored))
-    plan = Plan(items, writer)
-    plan.mark_cache(_position(given, len(items)) for given in cache)
-    body = writer.write(plan.system, plan.steps)
-    changes = sorted(dict.fromkeys(writer.changes), key=lambda change: (change.message_index, change.part_index or 0))
-    if strict and changes:
+    target = Target(known.name, provider or _default_provider(items, known), model, stored)
+    positions = [_position(given, len(items)) for given in cache]
+    try:
+        request = _write(items, known, target, positions)
+    except _DAMAGE as error:
+        # Writers trust the state that their readers wrote, but a store or an edit may have changed it since.
+        index = next((at for at, item in enumerate(items) if _is_damaged(item, known, target)), None)
+        where = "the history" if index is None else place(index, None)
+        raise RenderError(f"{where}: a part's state is damaged, or belongs to another part") from error
+    if strict and (changes := request.changes):
         more = f" (and {len(changes) - 1} more)" if len(changes) > 1 else ""
         raise RenderError(f"the history cannot be sent unchanged: {changes[0]}{more}")
+    return request
+
+
+def _write(history: list[Message | Turn], wire: Wire, target: Target, cache: list[int]) -> Request:
+    writer = wire.writer(target)
+    plan = Plan(history, writer)
+    plan.mark_cache(cache)
+    body = writer.write(plan.system, plan.steps)
+    changes = sorted(dict.fromkeys(writer.changes), key=lambda change: (change.message_index, change.part_index or 0))
     return Request(body, tuple(changes))
+
+
+def _is_damaged(item: Message | Turn, wire: Wire, target: Target) -> bool:
+    try:
+        _write([item, Message.user("next")], wire, target, [])
+    except _DAMAGE:
+        return True
+    return False
 
 
 def _default_provider(history: list[Message | Turn], wire: Wire) -> str:

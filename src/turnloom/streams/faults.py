@@ -15,6 +15,7 @@ from ..wires.fields import dig
 _QUERY = re.compile(r"\?\S+")
 # What SDKs raise when bytes did arrive, but they could not make sense of them.
 _UNREADABLE = ("ValueError", "ParserError", "ResponseParserError", "APIResponseValidationError", "SSEError")
+_BAD_REQUESTS = ("LocalProtocolError", "InvalidHeader")
 # openai's Chat helper raises these in place of the last chunk.
 _FINISHES = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 
@@ -32,6 +33,9 @@ def exception_failure(error: BaseException) -> Failure:
         return Failure("unreadable", f"the source could not read the stream: {name}")
     if (failure := _reported_failure(error)) is not None:
         return failure
+    if name in _BAD_REQUESTS:
+        # The message quotes the header that was refused, which may be a key with a stray newline.
+        return Failure("transport", f"the request could not be sent: {name}")
     # A URL's query may hold a key.
     detail = _QUERY.sub("", mend(str(error)))
     return Failure("transport", f"the connection failed: {name}{': ' if detail else ''}{detail}", retryable=True)

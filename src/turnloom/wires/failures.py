@@ -21,11 +21,9 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)s")
 _MAX_QUOTED = 200
 
 
-def reported_error(event: Json) -> Any:
-    """The error that an event carries in one of the shapes that all wires share, if any."""
-    if error := event.get("error"):
-        return error
-    return event if "error" in (event.get("type"), event.get("object")) else None
+def reported_error(event: Json) -> Json | None:
+    """The event, if it carries an error in one of the shapes that all wires share."""
+    return event if event.get("error") or "error" in (event.get("type"), event.get("object")) else None
 
 
 def bare_message(event: Json) -> Json | None:
@@ -36,6 +34,7 @@ def bare_message(event: Json) -> Json | None:
 def provider_failure(error: Any, http_status: int | None = None) -> Failure:
     """Takes only a code and a message from `error`: its other fields may quote the request or the model."""
     while type(error) is dict and type(error.get("error")) is dict:
+        http_status = http_status or count(error, "status")
         error = error["error"]
     if type(error) is not dict:
         error = {"message": error}

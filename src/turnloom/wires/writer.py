@@ -85,6 +85,8 @@ class Writer(ABC):
 
     # The first message after the system prompt must be the user's.
     user_goes_first: ClassVar[bool] = False
+    # How many entries may be marked for the prompt cache.
+    max_cache_points = 0
 
     def __init__(self, target: Target) -> None:
         self.target = target

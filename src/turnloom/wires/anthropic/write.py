@@ -11,11 +11,12 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 # These serve Claude, which checks signatures. Other servers of this wire may sign nothing.
 _CLAUDE_HOSTS = ("anthropic", "bedrock", "vertex", "foundry", "azure")
 _OUTPUT_ONLY = ("parsed_output", "estimated_tokens", "incomplete_content")
-_MAX_CACHE_POINTS = 4
 _COMPACTED = "a signed compaction block replaces it"
 
 
 class AnthropicWriter(Writer):
+    max_cache_points = 4
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._is_claude = target.provider in _CLAUDE_HOSTS
@@ -74,10 +75,6 @@ class AnthropicWriter(Writer):
         if steps and steps[-1].role == "assistant" and "resumption" not in body:
             steps[-1].entries = self._without_last_thinking(steps[-1].entries)
         steps = [step for step in steps if step.entries]
-        marked = [entry for entry in (*system, *(e for step in steps for e in step.entries)) if entry.cache]
-        for entry in marked[:-_MAX_CACHE_POINTS]:
-            entry.cache = False
-            self.report(entry, "dropped", f"a cache point: only the last {_MAX_CACHE_POINTS} are marked")
         opening = {"system": [_block(entry) for entry in system]} if system else {}
         return opening | {"messages": self._messages(steps)} | body
 

@@ -139,7 +139,8 @@ class BedrockReader(Reader):
                 self._stop_block(index)
             case "messageStart":
                 builder.start()
-                builder.status, self._stopped = "incomplete", False
+                builder.reopen()
+                self._stopped = False
             case "messageStop":
                 self._stop(label(payload, "stopReason"))
                 builder.notes["additionalModelResponseFields"] = payload.get("additionalModelResponseFields")
@@ -149,7 +150,7 @@ class BedrockReader(Reader):
                 self._usage = mapping(payload, "usage")
                 builder.notes["trace"] = payload.get("trace")
         if self._blocks:
-            builder.status = "incomplete"  # Content has followed the stop.
+            builder.reopen()
 
     def _read_body(self, body: Json) -> None:
         for block in mappings(mapping(body["output"], "message"), "content"):

@@ -9,7 +9,6 @@ from ..fields import Json, label
 from ..writer import Entry, Step, Target, Writer, base64_of, result_parts, result_text
 from .formats import MEDIA
 
-_MAX_CACHE_POINTS = 4
 _MAX_NAME = 64
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _NO_CACHE_POINT_AFTER = ("document", "video", "reasoningContent")
@@ -22,6 +21,7 @@ _RESULTS_STAND_ALONE = re.compile(r"llama|pixtral|writer\.|palmyra")
 
 class BedrockWriter(Writer):
     user_goes_first = True
+    max_cache_points = 4
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -68,10 +68,6 @@ class BedrockWriter(Writer):
         return "reasoning with no signature" if _CLAUDE.search(self._model) or not reasoning.display_text() else None
 
     def write(self, system: list[Entry], steps: list[Step]) -> Json:
-        marked = [entry for entry in (*system, *(e for step in steps for e in step.entries)) if entry.cache]
-        for entry in marked[:-_MAX_CACHE_POINTS]:
-            entry.cache = False
-            self.report(entry, "dropped", f"a cache point: only the last {_MAX_CACHE_POINTS} are marked")
         opening = {"system": self._with_blocks([], system)} if system else {}
         return opening | {"messages": self._messages(steps)}
 

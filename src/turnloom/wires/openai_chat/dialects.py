@@ -23,7 +23,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     signs_calls: bool = False
     # A user message may not follow a tool message, and two assistant messages may not stand in a row.
     strict_roles: bool = False
-    takes_cache_control: bool = False
+    # How many `cache_control` marks it passes on to Claude.
+    max_cache_points: int = 0
 
 
 _KEEPS_THINKING = Dialect(reasoning_field="reasoning_content", reasoning_on_calls=True)
@@ -47,9 +48,9 @@ DIALECTS = {
     "llamacpp": Dialect(reasoning_field="reasoning_content"),
     "minimax": Dialect(signed_field="reasoning_details"),
     "openrouter": Dialect(
-        reasoning_field="reasoning", signed_field="reasoning_details", mirrors=False, takes_cache_control=True
+        reasoning_field="reasoning", signed_field="reasoning_details", mirrors=False, max_cache_points=4
     ),
-    "litellm": Dialect(reasoning_field="reasoning_content", signed_field="thinking_blocks", takes_cache_control=True),
+    "litellm": Dialect(reasoning_field="reasoning_content", signed_field="thinking_blocks", max_cache_points=4),
     "groq": Dialect(reasoning_field="reasoning", mirrors=False, unknown_fields=False),
     "cerebras": Dialect(reasoning_field="reasoning", mirrors=False, unknown_fields=False),
     "ollama": Dialect(reasoning_field="reasoning"),

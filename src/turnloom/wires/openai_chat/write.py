@@ -15,6 +15,7 @@ class ChatWriter(Writer):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._dialect = dialect_of(target.provider)
+        self.max_cache_points = self._dialect.max_cache_points
 
     def id_rule(self) -> IdRule:
         return self._dialect.ids
@@ -103,7 +104,7 @@ class ChatWriter(Writer):
 
     def _marked(self, message: Json, entries: list[Entry]) -> Json:
         content = message["content"]
-        if self._dialect.takes_cache_control and content and any(entry.cache for entry in entries):
+        if content and any(entry.cache for entry in entries):
             message["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
             message["content"][-1]["cache_control"] = {"type": "ephemeral"}
         return message
