@@ -89,6 +89,12 @@ def test_a_turn_past_its_limit():
     assert "max_turn_bytes" in failure_after_the_opening(sse(HELLO[3:4]) * 100, max_turn_bytes=2000).message
 
 
+@pytest.mark.parametrize("filler", [b": ping\n\n", b"data: {}\n\n", b"data:\n\n"])
+def test_a_flood_of_events_with_no_content(filler, monkeypatch):
+    monkeypatch.setattr("turnloom.assembler.MAX_IDLE_EVENTS", 100)
+    assert "100 events with no content" in failure_after_the_opening(filler * 200).message
+
+
 def test_too_many_parts():
     starts = [{"type": "content_block_start", "index": n, "content_block": {"type": "text"}} for n in range(1, 9)]
     assert "max_parts" in failure_after_the_opening(sse(starts), max_parts=5).message

@@ -13,7 +13,7 @@ from .framing.opening import Opening
 from .model import jsontext
 from .model.errors import BadInput, Failure, MisuseError
 from .model.events import Delta, Event, TurnFinished
-from .model.limits import Limits, event_too_large
+from .model.limits import MAX_IDLE_EVENTS, Limits, event_too_large
 from .model.turns import Turn, Usage
 from .wires.failures import bare_message, is_transient, provider_failure, reported_error
 from .wires.fields import Json
@@ -53,6 +53,7 @@ class Assembler:
         self._reader: Reader | None = None
         self._read_delta: Callable[[bytes], Delta | None] = _no_shortcut
         self._room = self._limits.max_turn_bytes
+        self._idle_events = 0
         self._recognised = False  # An event of the wire has come.
         self._unrecognised = False  # An event of no wire has come.
         self._stopped = False  # Further input is ignored.
@@ -204,6 +205,10 @@ class Assembler:
             self._read_value(self._parse(payload))
         except jsontext.NotJson:
             raise BadInput("an event is not valid JSON") from None
+        if not self._builder.events:
+            self._idle_events += 1
+            if self._idle_events > MAX_IDLE_EVENTS:
+                raise BadInput(f"the stream has more than {MAX_IDLE_EVENTS:,} events with no content", "limit")
 
     def _parse(self, payload: bytes) -> Any:
         self._builder.mended.clear()

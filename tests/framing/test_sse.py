@@ -9,7 +9,8 @@ from turnloom.framing.sse import SseFramer
 
 def payloads(chunks):
     framer = SseFramer(2**20)
-    return [payload for chunk in chunks for payload in framer.feed(chunk)] + list(framer.close())
+    found = [payload for chunk in chunks for payload in framer.feed(chunk)] + list(framer.close())
+    return [payload for payload in found if payload]
 
 
 def random_stream(rng):
@@ -51,7 +52,7 @@ def test_an_event_is_delivered_by_its_last_byte(end):
         (b'error: {"code":1}\n\n', [b'{"error":{"code":1}}']),
         (b'{\n "error": {}\n}\n', [b'{\n "error": {}\n}']),
         (b'data: {"a":1}\ndata: {"a":2}\ndata: [DONE]\n', [b'{"a":1}', b'{"a":2}', b"[DONE]"]),
-        (b"event: ping\ndata: 2026-01-01\n\n", [b""]),
+        (b"event: ping\ndata: 2026-01-01\n\n", []),
     ],
 )
 def test_what_a_strict_parser_would_lose(body, expected):

@@ -40,6 +40,7 @@ class JsonValuesFramer:
                     return
                 if buffer[0] != _OPEN_BRACE:
                     self._cross_bracket()
+                    yield b""  # Nothing, but a flood of it can be counted.
                     continue
             ended = self._scan()
             if (self._at if ended else len(buffer)) > self._limit:

@@ -14,6 +14,7 @@ from .framer import DONE
 _CR, _LF = 13, 10
 _KEEP_ALIVES = frozenset((b"ping", b"keepalive", b"keep-alive", b"heartbeat"))
 _WINDOW = 16 * 1024
+_BLANK_LINES = re.compile(rb"\n\n+")
 _HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
 
 
@@ -86,7 +87,7 @@ class SseFramer:
             # A blank line may straddle two chunks.
             pending.pop()
             chunk = b"\n" + chunk
-        *blocks, tail = chunk.split(b"\n\n")
+        *blocks, tail = _BLANK_LINES.split(chunk) if b"\n\n\n" in chunk else chunk.split(b"\n\n")
         if blocks and pending:
             blocks[0] = b"".join((pending, blocks[0]))
             pending.clear()
@@ -94,8 +95,8 @@ class SseFramer:
             head, found, data = block.partition(b"data: ")
             if found and head == self._head and _LF not in data and len(block) <= limit:
                 yield data
-            else:
-                yield from self._read_block(block.lstrip(b"\n"))
+            elif block := block.lstrip(b"\n"):
+                yield from self._read_block(block) or (b"",)  # An empty payload, so that a flood can be counted.
         pending += tail if pending else tail.lstrip(b"\n")
         if len(pending) - pending.endswith(b"\n") > limit:
             raise event_too_large(limit)

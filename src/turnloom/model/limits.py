@@ -9,6 +9,8 @@ MIB = 1024 * 1024
 # Fixed, not settings: past these, comparing or storing a value would exhaust the stack or the memory.
 MAX_JSON_DEPTH = 256
 MAX_JSON_VALUES = 2_000_000
+# Keep-alives and empty events are so small that the size limit alone would take minutes to stop a flood of them.
+MAX_IDLE_EVENTS = 500_000
 
 
 class Limits(Struct, frozen=True, kw_only=True):

@@ -70,6 +70,8 @@ def _encode(events: Iterable[Event], encoder: Encoder, sources: list[object]) ->
     event, encode = None, encoder.encode
     try:
         sources.append(iterator := iter(events))
+        if opening := encoder.start():  # At once, so that a stop while the provider is silent can be told too.
+            yield opening
         for event in iterator:
             if chunk := encode(event):
                 yield chunk
@@ -90,6 +92,8 @@ async def _aencode(
     event, encode = None, encoder.encode
     try:
         sources.append(iterator := aiter(events))
+        if opening := encoder.start():
+            yield opening
         async for event in iterator:
             if chunk := encode(event):
                 yield chunk
