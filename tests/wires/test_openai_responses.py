@@ -172,3 +172,23 @@ def test_a_resumed_stream_continues_the_same_turn(overlap):
         events += assembler.feed(b"".join(chunks[cut - overlap :]))
         assert assembler.resume() is None
         assert (events + assembler.close(), assembler.turn) == whole
+
+
+def test_ciphertext_that_only_the_final_output_has_is_taken():
+    events = Responses.response(Responses.reasoning("rs_1", None), Responses.text("msg_1", "Hi"))
+    output = events[-1]["response"]["output"]
+    output[0] = output[0] | {"encrypted_content": "late"}
+    assert sent_back(turn_of(events))[0]["encrypted_content"] == "late"
+
+
+def test_text_that_streamed_but_is_not_in_the_final_item_is_shown_and_not_sent():
+    done = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e"}
+    reasoning = Responses.item(done, {"type": "reasoning_text.delta", "delta": "Hm."})
+    turn = turn_of(Responses.response(reasoning, Responses.text("msg_1", "Hi")))
+    assert (turn.parts[0].display_text(), sent_back(turn)[0]) == ("Hm.", done)
+
+
+def test_deepseek_gets_no_message_between_two_calls():
+    items = Responses.call("a", "f", "{}"), Responses.text("msg_1", "And"), Responses.call("b", "f", "{}")
+    sent = sent_back(turn_of(Responses.response(*items), provider="deepseek"), provider="deepseek")
+    assert [each["type"] for each in sent[:3]] == ["message", "function_call", "function_call"]

@@ -63,11 +63,12 @@ class SseFramer:
                 yield from self._read_lines(window)
                 continue
             yield from self._read_lines(pieces[0] + suffix)
-            for data in pieces[1:-1]:
-                if _LF in data or _CR in data:
-                    yield from self._read_lines(prefix + data + suffix)
-                else:
-                    yield data
+            run = pieces[1:-1]
+            if _is_one_line(b"".join(run)):
+                yield from run
+            else:
+                for data in run:
+                    yield from (data,) if _is_one_line(data) else self._read_lines(prefix + data + suffix)
             yield from self._read_lines(prefix + pieces[-1])
 
     def _with_line_feeds(self, chunk: bytes) -> bytes:
@@ -128,6 +129,10 @@ class SseFramer:
 def named_payload(name: bytes, data: bytes) -> bytes:
     """The payload of an event with this name. Only errors and keep-alives say anything by their name."""
     return _as_error(data) if name == b"error" else b"" if name in _KEEP_ALIVES else data
+
+
+def _is_one_line(data: bytes) -> bool:
+    return _LF not in data and _CR not in data
 
 
 def _stands_alone(line: bytes) -> bool:

@@ -37,7 +37,6 @@ _GEMINI = Dialect(reasoning_field=None, signs_calls=True)
 
 DIALECTS = {
     "openai": Dialect(reasoning_field=None),
-    "azure": Dialect(reasoning_field=None),
     "deepseek": _KEEPS_THINKING,
     "xiaomi": _KEEPS_THINKING,
     "kimi": _KIMI,

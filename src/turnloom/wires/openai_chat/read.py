@@ -153,7 +153,7 @@ class ChatReader(Reader):
         self._find_lanes()
 
     def read_done(self) -> None:
-        if self._has_choice:
+        if self._has_choice or (self._choice == 0 and self.builder.id):
             self._complete()
             self.ended = True
             self._find_lanes()

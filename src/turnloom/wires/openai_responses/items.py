@@ -1,9 +1,9 @@
 """One output item each, from its `added` event to its `done` event, whose copy of the item is final.
 
 Notes on a part: `item`, the item's fields that the part does not hold (all of it for a `Native`); and `after`, the id
-of the reasoning item that preceded it. A `Text` also has `content`, its content part's other fields, and `continues`
-if it is not its message's first. A `Reasoning` has `lengths` if its raw text came in several parts. A `Media` has
-`result_of`, the id of the image call that it came in.
+of the reasoning item that preceded it. A `Text` also has `content`, its content part's other fields, and `continues` if
+it is not its message's first. A `Reasoning` has `lengths` if its raw text came in several parts, and is `unlisted` if
+its final copy lacks the text that streamed. A `Media` has `result_of`, the id of the image call that it came in.
 """
 
 from typing import Any
@@ -168,6 +168,8 @@ class ReasoningItem(Item):
                 reasoning.update(text=Plain("".join(raw)))
                 del rest["content"]
                 reasoning.notes["lengths"] = [len(text) for text in raw] if len(raw) > 1 else None
+            else:
+                reasoning.notes["unlisted"] = bool(reasoning.pieces)
             reasoning.notes["item"] = {key: value for key, value in rest.items() if value != []}
             item_id = label(item, "id") or reasoning.part.item_id
             reasoning.update(item_id=item_id, encrypted=string(item, "encrypted_content") or None)

@@ -250,7 +250,7 @@ class ResponsesReader(Reader):
             self._end()
 
     def _reconcile(self, output: list[Json], *, finished: bool) -> None:
-        """The final output closes items that are still open and adds those that never streamed; nothing more."""
+        """The final output closes items that are still open and adds what never streamed. It overrides nothing."""
         by_id = {(item.type, id): item for item in self._items for id in item.ids}
         named = [
             by_id.get((string(fields, "type"), label(fields, "id")))
@@ -270,6 +270,8 @@ class ResponsesReader(Reader):
                 item.finish(fields, "done")
             elif item.type == "function_call" and label(fields, "id"):
                 item.draft.notes["item"].setdefault("id", fields["id"])
+            elif item.type == "reasoning" and isinstance(draft := item.draft, ReasoningDraft):
+                draft.update(encrypted=draft.part.encrypted or label(fields, "encrypted_content"))
         for item in self._items:
             if item.is_open:
                 item.finish(None, "done" if finished or item.type == "message" else "cut")

@@ -39,6 +39,9 @@ class ResponsesWriter(Writer):
         return not media.media_type.startswith(("audio/", "video/"))
 
     def sift(self, step: Step) -> list[Entry]:
+        for entry in step.entries:
+            if isinstance(entry.part, Reasoning) and entry.notes.get("unlisted"):
+                entry.part = entry.part.with_text(None)
         entries = self.keep(step.entries, self._objection)
         while True:
             # Reasoning needs its follower and a server's item needs its reasoning, so one drop can cause another.
@@ -48,7 +51,7 @@ class ResponsesWriter(Writer):
             entries = kept
         self._settle_ids(entries)
         if self.target.provider == "deepseek":
-            entries = self._calls_last(entries)
+            entries = self._calls_together(entries)
         return entries
 
     def _objection(self, entry: Entry) -> str | None:
@@ -120,13 +123,14 @@ class ResponsesWriter(Writer):
                 ids.add(id)
         self._sent_ids |= ids
 
-    def _calls_last(self, entries: list[Entry]) -> list[Entry]:
+    def _calls_together(self, entries: list[Entry]) -> list[Entry]:
         """DeepSeek refuses a message between two calls."""
-        first = next((at for at, entry in enumerate(entries) if isinstance(entry.part, ToolUse)), len(entries))
-        moved = [entry for entry in entries[first:] if isinstance(entry.part, Text)]
+        calls = [at for at, entry in enumerate(entries) if entry.is_client_call] or [0]
+        first = calls[0]
+        moved = dict.fromkeys(entry for entry in entries[first : calls[-1]] if isinstance(entry.part, Text))
         for entry in moved:
             self.report(entry, "changed", "text is moved before the turn's calls")
-        return entries[:first] + moved + [entry for entry in entries[first:] if not isinstance(entry.part, Text)]
+        return [*entries[:first], *moved, *(entry for entry in entries[first:] if entry not in moved)]
 
     def write(self, system: list[Entry], steps: list[Step]) -> Json:
         items = [_message("system", system)] if system else []
