@@ -13,7 +13,9 @@ import msgspec
 from ..model.errors import BadInput
 from ..model.limits import event_too_large
 
-PRELUDE = struct.Struct(">III")
+_read_prelude = struct.Struct(">III").unpack_from
+_read_checksum = struct.Struct(">I").unpack_from
+PRELUDE_BYTES = 12
 _CHECKSUM_BYTES = 4
 _MAX_HEADER_BYTES = 128 * 1024
 _BYTES, _STRING = 6, 7
@@ -31,11 +33,12 @@ class _Exception(msgspec.Struct):
 
 
 class EventStreamFramer:
-    __slots__ = ("_buffer", "_headers", "_limit", "_raw_headers", "_wrapper", "torn")
+    __slots__ = ("_awaited", "_buffer", "_headers", "_limit", "_raw_headers", "_wrapper", "torn")
 
     def __init__(self, max_event_bytes: int) -> None:
         self._limit = max_event_bytes
         self._buffer = bytearray()
+        self._awaited = 0  # How long the buffer must grow before it is worth another look.
         # Deltas repeat the same header bytes, so the last reading is kept.
         self._raw_headers: bytes | None = None
         self._headers: dict[str, str] = {}
@@ -43,27 +46,35 @@ class EventStreamFramer:
         self.torn = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        buffer = self._buffer
-        buffer += chunk
-        while len(buffer) >= PRELUDE.size:
-            length, header_bytes, checksum = PRELUDE.unpack_from(buffer)
-            if crc32(buffer[:8]) != checksum:
+        if self._buffer:
+            self._buffer += chunk
+            if len(self._buffer) < self._awaited:
+                return
+            chunk = bytes(self._buffer)
+            self._buffer.clear()
+        at, size, length = 0, len(chunk), PRELUDE_BYTES
+        while size - at >= PRELUDE_BYTES:
+            length, header_bytes, checksum = _read_prelude(chunk, at)
+            if crc32(chunk[at : at + 8]) != checksum:
                 raise BadInput("an event-stream frame is corrupt: its prelude checksum does not match")
             if length > self._limit:
                 raise event_too_large(self._limit)
-            body_start, body_end = PRELUDE.size + header_bytes, length - _CHECKSUM_BYTES
+            body_start, body_end = PRELUDE_BYTES + header_bytes, length - _CHECKSUM_BYTES
             if header_bytes > _MAX_HEADER_BYTES or body_start > body_end:
                 raise BadInput("an event-stream frame is corrupt: its lengths do not fit")
-            if len(buffer) < length:
-                return
-            frame = bytes(buffer[:body_end])
-            if crc32(frame) != int.from_bytes(buffer[body_end:length]):
+            if size - at < length:
+                break
+            frame = chunk[at : at + body_end]
+            if crc32(frame) != _read_checksum(chunk, at + body_end)[0]:
                 raise BadInput("an event-stream frame is corrupt: its message checksum does not match")
-            del buffer[:length]
-            if frame[PRELUDE.size : body_start] != self._raw_headers:
-                self._take_headers(frame[PRELUDE.size : body_start])
+            at, length = at + length, PRELUDE_BYTES
+            if frame[PRELUDE_BYTES:body_start] != self._raw_headers:
+                self._take_headers(frame[PRELUDE_BYTES:body_start])
             body = frame[body_start:] or b"{}"
             yield self._wrapper + body + b"}" if self._wrapper else self._unwrap(body)
+        if at < size:
+            self._buffer += chunk[at:]
+            self._awaited = length
 
     def close(self) -> Iterable[bytes]:
         self.torn = bool(self._buffer)

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import msgspec
 
-from ..framing.event_stream import PRELUDE
+from ..framing.event_stream import PRELUDE_BYTES
 from ..framing.json_values import JsonValuesFramer
 from ..model.errors import BadInput
 
@@ -86,7 +86,7 @@ def _error_event(wire: str, message: str, code: str) -> dict[str, Any]:
 def _frame(kind: str, name: str, body: bytes) -> bytes:
     fields = {":message-type": kind, f":{kind}-type": name, ":content-type": JSON}
     headers = b"".join(_sized(key, 1) + _STRING_HEADER + _sized(value, 2) for key, value in fields.items())
-    lengths = (PRELUDE.size + len(headers) + len(body) + 4).to_bytes(4) + len(headers).to_bytes(4)
+    lengths = (PRELUDE_BYTES + len(headers) + len(body) + 4).to_bytes(4) + len(headers).to_bytes(4)
     frame = lengths + crc32(lengths).to_bytes(4) + headers + body
     return frame + crc32(frame).to_bytes(4)
 
@@ -97,7 +97,7 @@ def _sized(text: str, width: int) -> bytes:
 
 def _end_of_frames(sent: bytes) -> int:
     end = 0
-    while PRELUDE.size <= (length := int.from_bytes(sent[end : end + 4])) <= len(sent) - end:
+    while PRELUDE_BYTES <= (length := int.from_bytes(sent[end : end + 4])) <= len(sent) - end:
         end += length
     return end
 
