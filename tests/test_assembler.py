@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -91,7 +92,7 @@ def test_a_turn_past_its_limit():
 
 @pytest.mark.parametrize("filler", [b": ping\n\n", b"data: {}\n\n", b"data:\n\n"])
 def test_a_flood_of_events_with_no_content(filler, monkeypatch):
-    monkeypatch.setattr("turnloom.assembler.MAX_IDLE_EVENTS", 100)
+    monkeypatch.setattr("turnloom.wires.dispatch.MAX_IDLE_EVENTS", 100)
     assert "100 events with no content" in failure_after_the_opening(filler * 200).message
 
 
@@ -125,6 +126,11 @@ def test_reading_stops_at_a_failure():
             yield b"spam" * 100
 
     assert "HTML" in tl.assemble(endless()).error.message
+
+
+def test_endless_junk_after_the_end_is_not_read_for_ever():
+    endless = itertools.chain([sse(HELLO)], itertools.repeat(b": ping\n\n"))
+    assert list(tl.stream(endless, limits=tl.Limits(max_turn_bytes=5000)))[-1].turn.status == "complete"
 
 
 def test_nothing_after_the_end_spoils_a_turn():

@@ -1,24 +1,20 @@
 """Framing, a wire's reader and the builder, behind `feed`, `push` and `close`. There is no I/O here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
-
-from msgspec.structs import replace
 
 from .assembly.builder import Builder
 from .assembly.drafts import CallDraft
-from .framing.framer import DONE, Framer
+from .framing.framer import Framer
 from .framing.objects import payload_of
 from .framing.opening import Opening
-from .model import jsontext
 from .model.errors import BadInput, Failure, MisuseError
-from .model.events import Delta, Event, TurnFinished
-from .model.limits import MAX_IDLE_EVENTS, Limits, event_too_large
+from .model.events import Event, TurnFinished
+from .model.limits import Limits, event_too_large
 from .model.turns import Turn, Usage
-from .wires.failures import bare_message, is_transient, provider_failure, reported_error
-from .wires.fields import Json
-from .wires.reader import Reader, ReadOptions, ThinkTags
-from .wires.table import Wire, likely_wire_of_error, wire_named, wire_of
+from .wires.dispatch import Dispatcher
+from .wires.reader import ReadOptions, ThinkTags
+from .wires.table import wire_named
 
 Bytes = bytes | bytearray | memoryview
 # Large input is framed a slice at a time, which stays in the CPU's cache and never copies the whole.
@@ -46,22 +42,15 @@ class Assembler:
         if type(choice) is not int or choice < 0:
             raise MisuseError("choice must be a whole number, from 0")
         self._limits = limits or _DEFAULT_LIMITS
-        self._options = ReadOptions(choice, think_tags)
         self._builder = Builder("", provider or "", self._limits.max_parts)
+        known = None if wire is None else wire_named(wire)
+        self._dispatcher = Dispatcher(self._builder, known, ReadOptions(choice, think_tags))
         self._opening = Opening(self._limits.max_event_bytes)
-        self._framer: Framer | None = None
-        self._reader: Reader | None = None
-        self._read_delta: Callable[[bytes], Delta | None] = _no_shortcut
+        self._framer: Framer | None = None  # Set only while bytes can go straight to it.
         self._room = self._limits.max_turn_bytes
-        self._idle_events = 0
-        self._recognised = False  # An event of the wire has come.
-        self._unrecognised = False  # An event of no wire has come.
-        self._stopped = False  # Further input is ignored.
         self._final: Turn | None = None
-        self.failed = False
-        """The turn has failed, so there is no point in reading on."""
-        if wire is not None:
-            self._use(wire_named(wire))
+        self.stopped = False
+        """Further input is ignored, as after a failure, so there is no point in reading on."""
 
     def feed(self, chunk: Bytes) -> list[Event]:
         """Takes response bytes, split anywhere."""
@@ -69,15 +58,17 @@ class Assembler:
         if framer is None or type(chunk) is not bytes or not _SLICE >= (size := len(chunk)) <= self._room:
             return self._feed_with_care(chunk)
         self._room -= size
+        dispatcher = self._dispatcher
         events: list[Event] = []
         try:
             for payload in framer.feed(chunk):
-                if (delta := self._read_delta(payload)) is not None:
+                if (delta := dispatcher.read_delta(payload)) is not None:
                     events.append(delta)
                     continue
-                self._read_payload(payload)
+                dispatcher.read(payload)
                 events += self._drain()
-                if self._stopped:
+                if dispatcher.stopped:
+                    self._note_stop()
                     break
         except BadInput as bad:
             self._refuse(bad)
@@ -87,7 +78,7 @@ class Assembler:
     def push(self, event: object) -> list[Event]:
         """Takes one framed event: its JSON as bytes or text, a dict, or an SDK's object."""
         self._require_open()
-        if self._stopped:
+        if self._dispatcher.stopped:
             return []
         try:
             payload = payload_of(event)
@@ -96,9 +87,10 @@ class Assembler:
                 raise event_too_large(self._limits.max_event_bytes)
             if self._room < 0:
                 raise self._turn_too_large()
-            if (delta := self._read_delta(payload)) is not None:
+            if (delta := self._dispatcher.read_delta(payload)) is not None:
                 return [delta]
-            self._read_payload(payload)
+            self._dispatcher.read(payload)
+            self._note_stop()
         except BadInput as bad:
             self._refuse(bad)
         return self._drain()
@@ -109,19 +101,21 @@ class Assembler:
             return []
         events: list[Event] = []
         try:
-            if not self._stopped:
+            if not self._dispatcher.stopped:
                 torn = self._read_tail(events)
-                self._conclude(error, torn=torn)
+                self._dispatcher.conclude(error, torn=torn, empty=self._room == self._limits.max_turn_bytes)
         except BadInput as bad:
             self._refuse(bad)
-        self._stop()
+        self._dispatcher.stop()
+        self._note_stop()
         self._final = self.turn
         return [*events, *self._drain(), TurnFinished(self._final.to_public())]
 
     @property
     def turn(self) -> Turn:
         """The private turn so far. Parts that are still open show as cut."""
-        return self._final or self._builder.snapshot(self._reader.usage() if self._reader else Usage())
+        reader = self._dispatcher.reader
+        return self._final or self._builder.snapshot(reader.usage() if reader else Usage())
 
     def partial_input(self, index: int) -> Any:
         """The arguments of the call at `index` as parsed so far, an open string included. They are for show only.
@@ -136,7 +130,7 @@ class Assembler:
     @property
     def ended(self) -> bool:
         """The wire's end marker has come. Gemini has none: its turn ends with its bytes."""
-        return self._reader is not None and self._reader.ended
+        return self._dispatcher.ended
 
     def resume(self) -> int | None:
         """Prepares for a Responses stream that was cut and is now fetched again, and returns its `starting_after`.
@@ -145,14 +139,12 @@ class Assembler:
         resume from: the turn is over, or its events have no sequence numbers.
         """
         self._require_open()
-        reader = self._reader
-        if reader is None or reader.position is None or reader.ended or self._stopped:
+        reader = self._dispatcher.reader
+        if reader is None or reader.position is None or reader.ended or self._dispatcher.stopped:
             return None
         reader.resumed = True
         self._opening, self._framer = Opening(self._limits.max_event_bytes), None
         return reader.position
-
-    # From bytes to payloads
 
     def _feed_with_care(self, chunk: Bytes) -> list[Event]:
         """All that is rare: misuse, the first bytes, large chunks and the size limit."""
@@ -161,13 +153,16 @@ class Assembler:
             raise MisuseError(f"feed takes bytes, not {type(chunk).__name__}: use push for framed events")
         events: list[Event] = []
         for at in range(0, len(chunk), _SLICE):
-            if self._stopped:
+            if self._dispatcher.stopped:
                 break
             piece = bytes(chunk[at : at + _SLICE])
             fits = len(piece) <= self._room
-            events += self._feed_piece(piece[: self._room])
-            if not fits and not self._stopped:
-                self._refuse(self._turn_too_large())
+            try:
+                events += self._feed_piece(piece[: self._room])
+                if not fits:
+                    raise self._turn_too_large()
+            except BadInput as bad:
+                self._refuse(bad)
         return events + self._drain()
 
     def _feed_piece(self, piece: bytes, *, last: bool = False) -> list[Event]:
@@ -176,9 +171,8 @@ class Assembler:
         self._room -= len(piece)
         try:
             opened = self._opening.feed(piece, last=last)
-        except BadInput as bad:
-            self._refuse(bad)
-            return []
+        finally:
+            self._dispatcher.http_status = self._opening.http_status
         if opened is None:
             return []
         self._framer, held = opened
@@ -191,115 +185,15 @@ class Assembler:
             events += self._feed_piece(b"", last=True)
         if (framer := self._framer) is None:
             return False
-        for payload in framer.close():
-            try:
-                self._read_value(self._parse(payload))
-            except jsontext.NotJson:
-                return True
-        return framer.torn
-
-    # From payloads to the reader
-
-    def _read_payload(self, payload: bytes) -> None:
-        try:
-            self._read_value(self._parse(payload))
-        except jsontext.NotJson:
-            raise BadInput("an event is not valid JSON") from None
-        if not self._builder.events:
-            self._idle_events += 1
-            if self._idle_events > MAX_IDLE_EVENTS:
-                raise BadInput(f"the stream has more than {MAX_IDLE_EVENTS:,} events with no content", "limit")
-
-    def _parse(self, payload: bytes) -> Any:
-        self._builder.mended.clear()
-        if payload[:1] != b"{" and payload.strip() in (b"", DONE):
-            return DONE if payload.strip() else None
-        return jsontext.parse(payload, self._builder.mended)
-
-    def _read_value(self, value: Any) -> None:
-        for event in value if type(value) is list else (value,):
-            if self._stopped:
-                return
-            if type(event) is dict:
-                self._read_event(event)
-            elif event is DONE and self._reader is not None:
-                self._reader.read_done()
-            if self._builder.status == "failed":
-                self._stop()
-        if self._reader is not None and self._recognised and not self._stopped:
-            # The shortcut cannot join a surrogate pair, so it waits while half of one is held.
-            self._read_delta = _no_shortcut if self._builder.halves_held else self._reader.read_delta
-
-    def _read_event(self, event: Json) -> None:
-        error = reported_error(event)
-        if not self._recognised and not self._recognise(event):
-            error = error or bare_message(event)
-            if error and self._reader is None:
-                self._use(likely_wire_of_error(event))
-        reader = self._reader
-        if reader is None or (reader.ended and not reader.reads_past_end):
-            return
-        if self._recognised:
-            reader.read(event)
-        if error:
-            self._fail(provider_failure(error, self._opening.http_status))
-
-    def _recognise(self, event: Json) -> bool:
-        if self._reader is None or not self._reader.recognises(event):
-            wire = wire_of(event)
-            if wire is None:
-                self._unrecognised = self._unrecognised or event.get("type") != "ping"
-                return False
-            if self._reader is not None:
-                raise BadInput(f'this stream is of the wire "{wire.name}", not "{self._builder.wire}"')
-            self._use(wire)
-        self._recognised = True
-        return True
-
-    def _use(self, wire: Wire) -> None:
-        self._builder.wire = wire.name
-        self._builder.provider = self._builder.provider or wire.vendor
-        self._reader = wire.reader(self._builder, self._options)
-
-    # Endings
-
-    def _conclude(self, error: Failure | None, *, torn: bool) -> None:
-        reader = self._reader
-        if self._stopped or self.ended:
-            return
-        if error is None and not torn and reader is not None:
-            reader.read_eof()
-        if self._builder.status != "incomplete" and error is None:
-            return
-        if error is None and (self._opening.http_status or 200) >= 300:
-            error = Failure("unreadable", "the response has no error that could be read")
-        elif error is None and self._unrecognised and not self._recognised:
-            error = Failure("unreadable", f"the body is JSON, but not of {self._builder.wire or 'any known wire'}")
-        elif error is None:
-            empty = self._room == self._limits.max_turn_bytes
-            error = Failure("cut", "the stream is empty" if empty else "the stream ended early", retryable=True)
-        self._fail(error)
+        return not all(map(self._dispatcher.read_if_whole, framer.close())) or framer.torn
 
     def _refuse(self, bad: BadInput) -> None:
-        if not self.ended:
-            self._fail(bad.failure)
-        self._stop()
+        self._dispatcher.refuse(bad)
+        self._note_stop()
 
-    def _fail(self, failure: Failure) -> None:
-        status = self._opening.http_status or 200
-        if status >= 300 and failure.kind == "unreadable":
-            message = f"HTTP {status}: {failure.message}"
-            failure = replace(failure, message=message, http_status=status, retryable=is_transient(status))
-        try:
-            if self._reader is not None:
-                self._reader.flush()
-        except BadInput:
-            pass  # Another limit, met while stopping for the first.
-        self._builder.fail(failure)
-
-    def _stop(self) -> None:
-        self._stopped, self._framer, self._read_delta = True, None, _no_shortcut
-        self.failed = self._builder.status == "failed"
+    def _note_stop(self) -> None:
+        if self._dispatcher.stopped:
+            self._framer, self.stopped = None, True
 
     def _drain(self) -> list[Event]:
         events, self._builder.events = self._builder.events, []
@@ -330,11 +224,7 @@ def assemble(
             raise MisuseError(f"assemble takes bytes, or an iterable of bytes, not {type(chunk).__name__}")
         for at in range(0, len(chunk), _SLICE):
             assembler.feed(chunk[at : at + _SLICE])
-        if assembler.failed:
+        if assembler.stopped:
             break
     assembler.close()
     return assembler.turn
-
-
-def _no_shortcut(payload: bytes) -> None:
-    return None

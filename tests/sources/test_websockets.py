@@ -135,4 +135,4 @@ async def test_a_socket_that_closes_in_mid_turn_leaves_it_incomplete(client):
 def test_aiohttps_control_frames_say_nothing():
     assembler = tl.Assembler(WIRE)
     assert assembler.push(aiohttp.WSMessage(aiohttp.WSMsgType.PING, b"beat", "")) == []
-    assert not assembler.failed
+    assert not assembler.stopped

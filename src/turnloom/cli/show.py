@@ -71,7 +71,7 @@ def _play(entries: Iterable[Entry], pacer: Pacer, rerun: Rerun, view: View, time
                     events = rerun.take(entry)
                     view.take(events)
                     timeline.note(entry.time, events)
-                if rerun.assembler.failed:
+                if rerun.assembler.stopped:
                     break
     except KeyboardInterrupt as error:
         stopped_by, failure = error, _INTERRUPTED

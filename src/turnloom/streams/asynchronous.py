@@ -75,8 +75,8 @@ class AsyncStream(BaseStream):
                             take, leave_at_end = self._intake(item)
                         for event in take(item):
                             yield event
-                        if assembler.failed or (leave_at_end and assembler.ended):
-                            self._released = not assembler.failed
+                        if assembler.stopped or (leave_at_end and assembler.ended):
+                            self._released = not assembler.stopped
                             break
                 except MisuseError:
                     raise

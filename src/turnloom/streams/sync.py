@@ -71,8 +71,8 @@ class Stream(BaseStream):
                         take, leave_at_end = self._intake(first)
                         for item in chain((first,), items):
                             yield from take(item)
-                            if assembler.failed or (leave_at_end and assembler.ended):
-                                self._released = not assembler.failed
+                            if assembler.stopped or (leave_at_end and assembler.ended):
+                                self._released = not assembler.stopped
                                 break
                         break
                 except MisuseError:
