@@ -164,3 +164,21 @@ def test_raw_arguments_are_sent_until_the_input_is_edited():
 def test_a_user_message_with_nothing_to_send_does_not_turn_the_answer_into_a_prefill():
     request = tl.render([USER, tl.Message.assistant("Hello."), tl.Message.user("  ")], "anthropic")
     assert outline(request)[-1] == ("user", ["text"])
+
+
+PACKED = "call_1__thought__SECRET"
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        Anthropic.message(Anthropic.call(PACKED, "f", "{}")),
+        Responses.response(Responses.call(PACKED, "f", "{}", id="fc_1")),
+        Chat.completion(Chat.call(0, PACKED, "f", "{}", provider_specific_fields={"thought_signature": "SECRET"})),
+    ],
+)
+def test_a_signature_in_an_id_is_private_on_any_wire_and_returns_only_to_its_gateway(events):
+    turn = turn_of(events, provider="litellm")
+    history = [USER, turn, tl.Message.user(tl.ToolResult("call_1", "ok"))]
+    assert "SECRET" not in repr(turn) + str(tl.render(history, turn.wire, "other").body)
+    assert str(tl.render(history, turn.wire, "litellm", strict=True).body).count(PACKED) == 2

@@ -23,6 +23,8 @@ from .drafts import CallDraft, Draft, GrowingDraft, MediaDraft, ReasoningDraft, 
 from .notes import Notes, pack
 
 DERIVED_ID = re.compile(r"call_tl[0-9a-f]{20}")
+# LiteLLM packs a Gemini signature into a call's id, on whichever wire it serves.
+THOUGHT_IN_ID = "__thought__"
 _D = TypeVar("_D", bound=Draft)
 
 
@@ -90,7 +92,11 @@ class Builder:
     def open_call(
         self, id: str | None, name: str, *, server: bool = False, is_free_text: bool = False, notes: Notes | None = None
     ) -> CallDraft:
-        part = ToolUse(id or self.derive_id(name), name, None, server=server)
+        id, _, signature = (id or "").partition(THOUGHT_IN_ID)
+        id = id or self.derive_id(name)
+        if signature:
+            self.finish(self.open_reasoning(signature=signature, bound_to=id, notes={"in_id": True}))
+        part = ToolUse(id, name, None, server=server)
         return self._add(CallDraft(len(self.drafts), part, notes or {}, is_free_text=is_free_text))
 
     def open_media(self, media: Media, notes: Notes | None = None) -> MediaDraft:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ..assembly.builder import THOUGHT_IN_ID
 from ..assembly.notes import unpack
 from ..model.changes import Change
 from ..model.parts import Media, Native, Reasoning, Text, ToolUse
@@ -25,6 +26,8 @@ class AssistantStep:
         self._other_model = bool(turn and turn.model and target.model and not same_model(turn.model, target.model))
         # Calls that go as `{}`, and must be answered with an error.
         self.broken: set[Entry] = set()
+        # What a gateway had packed into each call's id.
+        self.id_suffixes: dict[Entry, str] = {}
 
     def plan(self) -> Step | None:
         writer, target = self._writer, self._writer.target
@@ -33,6 +36,7 @@ class AssistantStep:
         entries = self._without_strays(writer.keep(entries, self._objection))
         for entry in entries:
             self._fit(entry)
+        entries = [entry for entry in entries if not self._goes_only_in_id(entry)]
         notes = unpack(self._issued.state, target.wire, target.provider) if self._issued else None
         step = Step("assistant", entries, self._index, self._issued, notes or {}, self._other_model)
         if entries:
@@ -94,6 +98,12 @@ class AssistantStep:
             return "reasoning at the end of an unfinished turn" if idle else None
 
         return self._writer.keep(entries, objection)
+
+    def _goes_only_in_id(self, entry: Entry) -> bool:
+        if not isinstance(entry.part, Reasoning) or entry.call is None or not entry.notes.get("in_id"):
+            return False
+        self.id_suffixes[entry.call] = f"{THOUGHT_IN_ID}{entry.part.signature}"
+        return not entry.notes.get("fields")
 
     def _fit(self, entry: Entry) -> None:
         part, writer = entry.part, self._writer

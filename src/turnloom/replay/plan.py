@@ -75,6 +75,7 @@ class Plan:
         for entry in step.entries:
             if isinstance(entry.part, ToolUse):
                 self._add_call(entry.part, entry, issued=step.turn is not None)
+                entry.part = replace(entry.part, id=entry.tool_use.id + planner.id_suffixes.get(entry, ""))
         self._broken |= planner.broken
 
     def _continues_by_hand(self, history: Sequence[Message | Turn], index: int) -> bool:

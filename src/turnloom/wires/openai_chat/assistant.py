@@ -4,7 +4,7 @@ from ...model.parts import Media, Native, Reasoning, Summary, Text, ToolUse
 from ..fields import Json, label
 from ..gemini.placeholder import PLACEHOLDER, needs_placeholder
 from ..writer import Entry, Step, url_of
-from .calls import SIGNATURE_PATHS, THOUGHT_IN_ID
+from .calls import SIGNATURE_PATHS
 from .dialects import Dialect
 from .flow import PLAIN_REASONING_FIELDS
 
@@ -82,10 +82,10 @@ class AssistantMessage:
         rest: Json = entry.notes.get("entry", {})
         mirrors: list[str] = entry.notes.get("mirrors", [])
         signature = {"signature": part.signature} if part.signature else {}
-        if field in (*SIGNATURE_PATHS, "id"):
+        if field == "extra_content":
             holder = self.calls[entry.call] if entry.call else self._fields
-            for each in (field, *mirrors):
-                _put_signature(holder, each or "", part.signature or "")
+            for each in entry.notes.get("fields", [field]):
+                _put_signature(holder, each, part.signature or "")
             return
         if field == "think_tags":
             self._add_text(entry.notes.get("open", "") + text + entry.notes.get("close", ""))
@@ -120,9 +120,6 @@ def _call(call: ToolUse, entry: Entry) -> Json:
 
 
 def _put_signature(holder: Json, field: str, signature: str) -> None:
-    if field == "id":
-        holder["id"] += THOUGHT_IN_ID + signature
-        return
     *path, key = field, *SIGNATURE_PATHS[field]
     for step in path:
         if type(holder.get(step)) is not dict:

@@ -1,19 +1,17 @@
 """Tool-call fragments, which dialects number, name and repeat in every possible way.
 
 Notes on a call: `call`, its fields that the part does not hold; `signed` if a signature came with it; and `legacy` if
-it came as `function_call`.
+it came as `function_call`. On its signature: `fields`, those of the call that held it.
 """
 
 from itertools import pairwise
 
-from ...assembly.builder import Builder
+from ...assembly.builder import THOUGHT_IN_ID, Builder
 from ...assembly.drafts import CallDraft, ReasoningDraft, parse_arguments
 from ...model.jsontext import NotJson
 from ..fields import Json, arguments_text, count, dig, extras, label, mapping, string
 from .flow import Flow
 
-# LiteLLM packs a Gemini signature into the call's id.
-THOUGHT_IN_ID = "__thought__"
 # Where a signature may ride on a call.
 SIGNATURE_PATHS = {
     "extra_content": ("google", "thought_signature"),
@@ -94,7 +92,7 @@ class Calls:
     ) -> ReasoningDraft | None:
         fields = [field for field, signature in signatures.items() if signature]
         if fields and (signed is None or signed.part.signature != signatures[fields[0]]):
-            notes = {"field": fields[0], "mirrors": fields[1:]}
+            notes = {"fields": [field for field in fields if field != "id"], "in_id": "id" in fields}
             signed = self._builder.open_reasoning(signature=signatures[fields[0]], bound_to=call_id, notes=notes)
             self._builder.finish(signed)
         return signed

@@ -1,6 +1,6 @@
 """Chat has no blocks, so parts begin and end where the kind of content changes.
 
-Notes on a `Reasoning`: `field`, where it came (a message field, `content`, `think_tags`, `extra_content` or `id`);
+Notes on a `Reasoning`: `field`, where it came (a message field, `content`, `think_tags` or `extra_content`);
 `entry`, the other fields of its list entry; `mirrors`, fields that repeated its text; and `open` and `close`, its tags.
 """
 

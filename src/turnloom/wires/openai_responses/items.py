@@ -8,7 +8,7 @@ its final copy lacks the text that streamed. A `Media` has `result_of`, the id o
 
 from typing import Any
 
-from ...assembly.builder import Builder
+from ...assembly.builder import THOUGHT_IN_ID, Builder
 from ...assembly.drafts import Draft, GrowingDraft, TextDraft
 from ...model import jsontext
 from ...model.parts import SUMMARY_SEPARATOR, Media, PartStatus, Plain, Summary
@@ -226,7 +226,7 @@ class CallItem(Item):
         call = self._call
         if item is not None:
             item = item | {"type": self.type}
-            call.update(id=label(item, id_key(item)) or call.part.id)
+            call.update(id=(label(item, id_key(item)) or "").partition(THOUGHT_IN_ID)[0] or call.part.id)
             if self._shape.is_text:
                 call.update(name=string(item, "name") or call.part.name)
             call.notes["item"] = self._rest_of(item)
