@@ -160,6 +160,7 @@ class CallDraft(GrowingDraft):
 
     def seal(self, status: PartStatus) -> None:
         value = None
+        self.set_text(self.text())  # Lets go of the pieces before parsing makes more copies.
         if status == "done":
             try:
                 value = self.text() if self.is_free_text else parse_arguments(self.text())
