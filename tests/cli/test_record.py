@@ -175,8 +175,13 @@ def test_a_client_that_leaves_closes_the_upstream(rig):
     with httpx.stream("POST", rig.url) as response:
         next(response.iter_raw())
     assert rig.upstream.client_left.wait(20)
-    turn = rig.recording().assemble()
-    assert (turn.text, turn.error.message[:15]) == ("Olá, ", "the client left")
+    (path,) = rig.new_files()
+    # The proxy writes the file's last line just after the upstream has been closed.
+    deadline = time.monotonic() + 20
+    while not (turn := tl.Recording.load(path).assemble()).error.message.startswith("the client left"):
+        assert time.monotonic() < deadline, turn.error
+        time.sleep(0.01)
+    assert turn.text == "Olá, "
 
 
 def test_concurrent_requests_each_get_their_own_file(rig):

@@ -37,9 +37,8 @@ class Exchange:
             message = await self.request.receive()
             if message["type"] == "http.disconnect":
                 self._body_read.set()
-                await (
-                    anyio.sleep_forever()
-                )  # Until `while_client_stays` cancels it. Half a body must not pass as whole.
+                # Until `while_client_stays` cancels it: half a body must not pass as whole.
+                await anyio.sleep_forever()
             yield message.get("body", b"")
             if not message.get("more_body"):
                 break
