@@ -1,23 +1,13 @@
-"""Every wire, by name."""
+"""Every wire, by name. A wire's code is imported when it is first used, which keeps `import turnloom` light."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 from msgspec import Struct
 
 from ..model.errors import MisuseError
-from .anthropic.read import AnthropicReader
-from .anthropic.write import AnthropicWriter
-from .bedrock.read import BedrockReader
-from .bedrock.write import BedrockWriter
-from .cohere.read import CohereReader
-from .cohere.write import CohereWriter
 from .fields import Json, dig, label
-from .gemini.read import GeminiReader
-from .gemini.write import GeminiWriter
-from .gemini_interactions.read import InteractionsReader
-from .gemini_interactions.write import InteractionsWriter
-from .openai_chat.read import ChatReader
-from .openai_chat.write import ChatWriter
-from .openai_responses.read import ResponsesReader
-from .openai_responses.write import ResponsesWriter
 from .reader import Reader
 from .writer import Writer
 
@@ -27,8 +17,23 @@ class Wire(Struct, frozen=True):
     vendor: str
     # A regular expression for the hosts at which the vendor itself serves this wire.
     hosts: str
-    reader: type[Reader]
-    writer: type[Writer]
+    # The folder is named after the wire, and its classes are this, followed by "Reader" and "Writer".
+    class_prefix: str
+
+    @property
+    def reader(self) -> type[Reader]:
+        reader: type[Reader] = _load(self.name, "read", f"{self.class_prefix}Reader")
+        return reader
+
+    @property
+    def writer(self) -> type[Writer]:
+        writer: type[Writer] = _load(self.name, "write", f"{self.class_prefix}Writer")
+        return writer
+
+
+@cache
+def _load(wire: str, module: str, name: str) -> Any:
+    return getattr(import_module(f".{wire.replace('-', '_')}.{module}", __package__), name)
 
 
 _BEDROCK_HOSTS = r"bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com"
@@ -37,13 +42,13 @@ _OPENAI_HOSTS = r"(\w+\.)?api\.openai\.com"
 WIRES = {
     wire.name: wire
     for wire in (
-        Wire("anthropic", "anthropic", r"api\.anthropic\.com", AnthropicReader, AnthropicWriter),
-        Wire("openai-responses", "openai", _OPENAI_HOSTS, ResponsesReader, ResponsesWriter),
-        Wire("openai-chat", "openai", _OPENAI_HOSTS, ChatReader, ChatWriter),
-        Wire("gemini", "gemini", _GEMINI_HOST, GeminiReader, GeminiWriter),
-        Wire("gemini-interactions", "gemini", _GEMINI_HOST, InteractionsReader, InteractionsWriter),
-        Wire("bedrock", "bedrock", _BEDROCK_HOSTS, BedrockReader, BedrockWriter),
-        Wire("cohere", "cohere", r"api\.cohere\.(com|ai)", CohereReader, CohereWriter),
+        Wire("anthropic", "anthropic", r"api\.anthropic\.com", "Anthropic"),
+        Wire("openai-responses", "openai", _OPENAI_HOSTS, "Responses"),
+        Wire("openai-chat", "openai", _OPENAI_HOSTS, "Chat"),
+        Wire("gemini", "gemini", _GEMINI_HOST, "Gemini"),
+        Wire("gemini-interactions", "gemini", _GEMINI_HOST, "Interactions"),
+        Wire("bedrock", "bedrock", _BEDROCK_HOSTS, "Bedrock"),
+        Wire("cohere", "cohere", r"api\.cohere\.(com|ai)", "Cohere"),
     )
 }
 
