@@ -8,12 +8,12 @@ _WIDTH, _LEFT, _LONGEST_BAR, _BAR, _GAP = 760, 250, 380, 15, 14
 
 def chart(micros: Mapping[str, Mapping[str, float]]) -> str:
     """A group of bars for each wire, from its runners' microseconds an event."""
-    scale = _LONGEST_BAR / max(time for times in micros.values() for time in times.values())
     shapes, y = (
-        ['<text x="16" y="26" font-size="15" font-weight="600">CPU time per event (shorter is better)</text>'],
+        ['<text x="16" y="26" font-size="15" font-weight="600">CPU time per event (each wire to its own scale)</text>'],
         46,
     )
     for wire, times in micros.items():
+        scale = _LONGEST_BAR / max(times.values())
         shapes.append(f'<text x="16" y="{y + 11}" font-weight="600">{wire}</text>')
         for name in (name for name in _COLOURS if name in times):
             width = max(times[name] * scale, 2)

@@ -11,6 +11,8 @@ def best_cpu_seconds(
     runners: Mapping[str, Callable[[], Any]], rounds: int, check: Callable[[str, Any], None]
 ) -> dict[str, float]:
     """Each runner's best CPU time. Runs are interleaved, and every result is checked off the clock."""
+    gc.collect()
+    gc.freeze()  # Or every collection, on the clock or off it, would walk all that the peers have imported.
     best = dict.fromkeys(runners, float("inf"))
     for _ in range(rounds):
         for name, run in runners.items():
