@@ -13,7 +13,7 @@ from .framer import DONE
 
 _CR, _LF = 13, 10
 _KEEP_ALIVES = frozenset((b"ping", b"keepalive", b"keep-alive", b"heartbeat"))
-_WINDOW = 16 * 1024
+_SMALL_WINDOW, _WINDOW = 2 * 1024, 16 * 1024
 _BLANK_LINES = re.compile(rb"\n\n+")
 _HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
 
@@ -55,20 +55,25 @@ class SseFramer:
         self._overhead = len(self._prefix) + len(self._suffix)
 
     def _read_runs(self, chunk: bytes) -> Iterator[bytes]:
-        # Window by window, so that a new envelope is soon put to use.
-        for at in range(0, len(chunk), _WINDOW):
-            window, prefix, suffix = chunk[at : at + _WINDOW], self._prefix, self._suffix
+        # Window by window, and small ones while the envelope does not match, so that a new one is soon put to use.
+        at, size = 0, _SMALL_WINDOW
+        while at < len(chunk):
+            window, prefix, suffix = chunk[at : at + size], self._prefix, self._suffix
             pieces = window.split(suffix + prefix) if self._limit >= _WINDOW else ()
+            at, size = at + size, _WINDOW if len(pieces) > 1 else _SMALL_WINDOW
             if len(pieces) < 2:
                 yield from self._read_lines(window)
                 continue
             yield from self._read_lines(pieces[0] + suffix)
             run = pieces[1:-1]
-            if _is_one_line(b"".join(run)):
+            if _LF not in (joined := b"".join(run)) and _CR not in joined:
                 yield from run
             else:
                 for data in run:
-                    yield from (data,) if _is_one_line(data) else self._read_lines(prefix + data + suffix)
+                    if _LF in data or _CR in data:
+                        yield from self._read_lines(prefix + data + suffix)
+                    else:
+                        yield data
             yield from self._read_lines(prefix + pieces[-1])
 
     def _with_line_feeds(self, chunk: bytes) -> bytes:
@@ -129,10 +134,6 @@ class SseFramer:
 def named_payload(name: bytes, data: bytes) -> bytes:
     """The payload of an event with this name. Only errors and keep-alives say anything by their name."""
     return _as_error(data) if name == b"error" else b"" if name in _KEEP_ALIVES else data
-
-
-def _is_one_line(data: bytes) -> bool:
-    return _LF not in data and _CR not in data
 
 
 def _stands_alone(line: bytes) -> bool:

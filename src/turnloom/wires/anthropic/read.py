@@ -73,12 +73,15 @@ class AnthropicReader(Reader):
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
             event = _decode_delta(payload)
-        except NOT_A_DELTA:
+            draft = self._growing[event.index]
+        except (*NOT_A_DELTA, KeyError):
             return None
-        delta, draft = event.delta, self._growing.get(event.index)
-        if draft is not None and draft.delta is delta.event and delta.text:
-            return draft.grow(delta.text)
-        return None
+        kind, text = draft.delta, event.delta.text
+        if kind is not event.delta.event or not text:
+            return None
+        # This is `draft.grow`, spelled out: these events are so small that one more call shows.
+        draft.pieces.append(text)
+        return kind(draft.index, text)
 
     def read(self, event: Json) -> None:
         index = count(event, "index")
