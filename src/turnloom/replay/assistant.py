@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from ..assembly.builder import THOUGHT_IN_ID
 from ..assembly.notes import unpack
-from ..model.changes import Change
 from ..model.parts import Media, Native, Reasoning, Text, ToolUse
 from ..model.turns import Message, Turn
 from ..wires.writer import Entry, Step, Writer
@@ -43,7 +42,7 @@ class AssistantStep:
             step.entries = self._without_strays(writer.sift(step))
         if any(not isinstance(entry.part, Text) or entry.part.text.strip() for entry in step.entries):
             return step
-        writer.changes.append(Change(self._index, None, "dropped", "nothing in this turn can be sent"))
+        writer.report_message(self._index, "dropped", "nothing in this turn can be sent")
         return None
 
     def _entries(self) -> list[Entry]:
@@ -73,7 +72,7 @@ class AssistantStep:
         return "reasoning of another model" if isinstance(part, Reasoning) and self._other_model else None
 
     def _objection_to_call(self, call: ToolUse, entry: Entry) -> str | None:
-        if call.id in self._void and not self._writer.answered_by_provider(entry):
+        if call.id in self._void and not entry.is_answered:
             return "a call that the provider took back or ran itself"
         if not call.name:
             return "a call with no name"

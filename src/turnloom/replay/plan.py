@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ..model.changes import Change
 from ..model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
 from ..model.turns import Message, Turn
 from ..wires.writer import Entry, Step, Writer
@@ -48,7 +47,7 @@ class Plan:
         most = self._writer.max_cache_points
         last = {entry.message_index: entry for entry in entries if not isinstance(entry.part, Reasoning | Native)}
         wanted = {next((last[at] for at in range(position, -1, -1) if at in last), None) for position in positions}
-        for rank, entry in enumerate(entry for entry in reversed(entries) if most and entry in wanted):
+        for rank, entry in enumerate(entry for entry in reversed(entries) if entry in wanted):
             entry.cache = rank < most
             if not entry.cache:
                 self._writer.report(entry, "dropped", f"a cache point: only the last {most} are marked")
@@ -59,9 +58,7 @@ class Plan:
         item = history[index]
         if isinstance(item, Turn) and item.status != "complete" and not _user_speaks_next(history, index):
             # At the end it would be a prefill. Before another turn it was retried, and that turn never saw it.
-            self._writer.changes.append(
-                Change(index, None, "dropped", "an unfinished turn that no user message follows")
-            )
+            self._writer.report_message(index, "dropped", "an unfinished turn that no user message follows")
             return
         planner = AssistantStep(item, index, self._writer)
         step = planner.plan()
@@ -85,7 +82,7 @@ class Plan:
         return isinstance(history[index], Message) and isinstance(history[self.steps[-1].message_index], Message)
 
     def _add_call(self, call: ToolUse, entry: Entry, *, issued: bool) -> None:
-        if call.server or self._writer.answered_by_provider(entry):
+        if call.server or entry.is_answered:
             self._ids.reserve(call.id)
             return
         id = self._ids.assign(call, issued=issued)
@@ -115,9 +112,7 @@ class Plan:
             self.system += entries
             return
         elif entries and not writer.takes_system_in_place():
-            writer.changes.append(
-                Change(index, None, "changed", "a system message in mid-history is sent as the user's")
-            )
+            writer.report_message(index, "changed", "a system message in mid-history is sent as the user's")
             role = "user"
         if entries:
             self._waiting.append(Step(role, entries, index))

@@ -49,7 +49,8 @@ def render(
 def _write(history: list[Message | Turn], wire: Wire, target: Target, cache: list[int]) -> Request:
     writer = wire.writer(target)
     plan = Plan(history, writer)
-    plan.mark_cache(cache)
+    if cache and writer.max_cache_points:
+        plan.mark_cache(cache)
     body = writer.write(plan.system, plan.steps)
     changes = sorted(dict.fromkeys(writer.changes), key=lambda change: (change.message_index, change.part_index or 0))
     return Request(body, tuple(changes))

@@ -55,6 +55,11 @@ class Entry(Struct, eq=False):
         return isinstance(self.part, ToolUse) and not self.part.server
 
     @property
+    def is_answered(self) -> bool:
+        """The reader found this void call's answer in the turn itself, so the call is sent but gets no result."""
+        return bool(self.notes.get("answered"))
+
+    @property
     def tool_use(self) -> ToolUse:
         return cast(ToolUse, self.part)
 
@@ -95,6 +100,9 @@ class Writer(ABC):
     def report(self, entry: Entry, kind: ChangeKind, reason: str) -> None:
         self.changes.append(Change(entry.message_index, entry.part_index, kind, reason))
 
+    def report_message(self, message_index: int, kind: ChangeKind, reason: str) -> None:
+        self.changes.append(Change(message_index, None, kind, reason))
+
     def keep(self, entries: Iterable[Entry], objection: Callable[[Entry], str | None]) -> list[Entry]:
         """The entries to which there is no objection. The others are reported as dropped."""
         kept = []
@@ -107,7 +115,7 @@ class Writer(ABC):
 
     def filler(self, message_index: int, reason: str) -> Step:
         """A user message that says nothing, for where the roles need one."""
-        self.changes.append(Change(message_index, None, "added", f"a placeholder message, because {reason}"))
+        self.report_message(message_index, "added", f"a placeholder message, because {reason}")
         return Step("user", [Entry(Text("(no content)"), message_index, None)], message_index)
 
     def id_rule(self) -> IdRule:
@@ -115,10 +123,6 @@ class Writer(ABC):
 
     def takes_free_text(self, call: Entry) -> bool:
         """Whether a call's input may be sent as a bare string. If not, it is wrapped in an object."""
-        return False
-
-    def answered_by_provider(self, call: Entry) -> bool:
-        """Whether the turn itself holds the answer to this void call, so that the call is sent but gets no result."""
         return False
 
     def takes_system_in_place(self) -> bool:

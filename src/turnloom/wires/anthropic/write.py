@@ -2,7 +2,6 @@
 
 import re
 
-from ...model.changes import Change
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
 from ..fields import Json, label
 from ..writer import Entry, IdRule, Step, Target, Writer, base64_of
@@ -98,7 +97,8 @@ class AnthropicWriter(Writer):
             entries = steps[at].entries
             found = [n for n, entry in enumerate(entries) if _is_signed_compaction(entry)]
             if found:
-                self.changes += (Change(step.message_index, None, "dropped", _COMPACTED) for step in steps[:at])
+                for step in steps[:at]:
+                    self.report_message(step.message_index, "dropped", _COMPACTED)
                 # A client's call stays, since its result follows.
                 calls = self.keep(entries[: found[-1]], lambda entry: None if entry.is_client_call else _COMPACTED)
                 steps[at].entries = entries[found[-1] :] + calls

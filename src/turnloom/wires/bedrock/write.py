@@ -3,7 +3,6 @@
 import re
 from itertools import count
 
-from ...model.changes import Change
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
 from ..fields import Json, label
 from ..writer import Entry, Step, Target, Writer, base64_of, result_parts, result_text
@@ -28,9 +27,6 @@ class BedrockWriter(Writer):
         self._model = (target.model or "").lower()
         self._document_numbers = count(1)  # A document's name is required, and must be unique in the request.
 
-    def answered_by_provider(self, call: Entry) -> bool:
-        return bool(call.notes.get("answered"))
-
     def takes_system_in_place(self) -> bool:
         return False
 
@@ -47,7 +43,7 @@ class BedrockWriter(Writer):
             part = entry.part
             if isinstance(part, Reasoning):
                 return self._objection_to_reasoning(part)
-            if isinstance(part, ToolUse) and (part.server or entry.notes.get("answered")) and part.id not in answered:
+            if isinstance(part, ToolUse) and (part.server or entry.is_answered) and part.id not in answered:
                 return "a server call that was never answered"
             if isinstance(part, Native) and part.type == "toolResult":
                 is_paired = label(entry.notes, "block", "toolResult", "toolUseId") in calls
@@ -99,7 +95,7 @@ class BedrockWriter(Writer):
         entries = step.entries
         if "document" not in map(_kind_of, entries) or any(isinstance(entry.part, Text) for entry in entries):
             return entries
-        self.changes.append(Change(step.message_index, None, "added", "a caption, because a document needs text"))
+        self.report_message(step.message_index, "added", "a caption, because a document needs text")
         return [Entry(Text("(attached)"), step.message_index, None), *entries]
 
     def _with_blocks(self, content: list[Json], entries: list[Entry]) -> list[Json]:

@@ -4,7 +4,6 @@ import re
 from itertools import pairwise
 
 from ...assembly.builder import DERIVED_ID
-from ...model.changes import Change
 from ...model.parts import Media, Reasoning, Text, ToolResult, ToolUse
 from ..fields import Json, label
 from ..writer import Entry, IdRule, Step, Writer, base64_of, result_parts, result_text, runs
@@ -51,9 +50,7 @@ class GeminiWriter(Writer):
         while steps and (token := label(steps[-1].notes, "continuationToken")):
             # The request is repeated as it was, with the latest token.
             body.setdefault("continuationToken", token)
-            self.changes.append(
-                Change(steps.pop().message_index, None, "dropped", "its continuation token stands for it")
-            )
+            self.report_message(steps.pop().message_index, "dropped", "its continuation token stands for it")
         if steps and any(isinstance(entry.part, ToolUse) for entry in steps[0].entries):
             steps.insert(0, self.filler(steps[0].message_index, "a call must follow a user message"))
         signatures = self._signatures(steps)

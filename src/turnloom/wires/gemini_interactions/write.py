@@ -2,7 +2,6 @@
 
 import re
 
-from ...model.changes import Change
 from ...model.parts import Media, Native, Reasoning, Summary, Text, ToolResult, ToolUse
 from ..fields import Json, label
 from ..gemini.placeholder import PLACEHOLDER, PLACEHOLDER_REASON
@@ -20,9 +19,6 @@ _NEVER_SENT_BACK = {
 class InteractionsWriter(Writer):
     def id_rule(self) -> IdRule:
         return IdRule(re.compile(r"[\w.:-]{1,64}", re.ASCII))
-
-    def answered_by_provider(self, call: Entry) -> bool:
-        return bool(call.notes.get("answered"))
 
     def takes_media(self, media: Media, *, in_result: bool) -> bool:
         return not in_result or _kind_of(media) in ("image", "document")
@@ -58,7 +54,7 @@ class InteractionsWriter(Writer):
             if isinstance(part, Native) and call_id and call_id not in calls:
                 return "the result of a call that is not sent"
             lacks_result = isinstance(part, ToolUse) and part.id not in answered
-            if lacks_result and (entry.notes.get("answered") or not (entry.is_client_call or finished)):
+            if lacks_result and (entry.is_answered or not (entry.is_client_call or finished)):
                 return "a server's call without its result"
             return None
 
@@ -71,7 +67,7 @@ class InteractionsWriter(Writer):
                 break
             # The request is repeated as it was, with the latest token.
             closing.setdefault("continuation_token", token)
-            self.changes.append(Change(steps.pop().message_index, None, "dropped", "its continuation token is sent"))
+            self.report_message(steps.pop().message_index, "dropped", "its continuation token is sent")
         if steps and any(entry.is_client_call for entry in steps[0].entries):
             steps.insert(0, self.filler(steps[0].message_index, "a call must follow a user message"))
         written: list[Json] = []

@@ -98,11 +98,8 @@ class ChatWriter(Writer):
             result = entry.tool_result
             if media := [part for part in result_parts(result) if isinstance(part, Media)]:
                 self.report(entry, "changed", "a tool message holds only text, so its media follows in a user message")
-                content.append(
-                    _content_part(
-                        Text(f"Attached to the result of {entry.call.tool_use.name if entry.call else 'a call'}:")
-                    )
-                )
+                name = entry.call.tool_use.name if entry.call else "a call"
+                content.append(_content_part(Text(f"Attached to the result of {name}:")))
                 content += map(_content_part, media)
         return content
 

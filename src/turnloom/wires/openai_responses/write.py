@@ -1,12 +1,11 @@
 """Writes OpenAI Responses requests: every item, flat and in order, in `input`."""
 
-import re
 from functools import partial
 from itertools import accumulate, pairwise
 
-from ...model.parts import Media, Native, Plain, Reasoning, Summary, Text, ToolResult, ToolUse
+from ...model.parts import Media, Native, Plain, Reasoning, Summary, Text, ToolUse
 from ..fields import Json, label
-from ..writer import Entry, IdRule, Step, Target, Writer, base64_of
+from ..writer import Entry, Step, Target, Writer, base64_of
 from .answers import answer, input_content
 from .calls import CALLS, id_key
 
@@ -22,14 +21,8 @@ class ResponsesWriter(Writer):
         self._sent_ids: set[str] = set()
         self._call_items: dict[Entry | None, Json] = {}
 
-    def id_rule(self) -> IdRule:
-        return IdRule(re.compile(r"[A-Za-z0-9_-]{1,64}"))
-
     def takes_free_text(self, call: Entry) -> bool:
         return call.is_own and _type_of(call) in ("custom_tool_call", None)
-
-    def answered_by_provider(self, call: Entry) -> bool:
-        return bool(call.notes.get("answered"))
 
     def takes_empty_text(self, text: Entry) -> bool:
         # An empty message may be the item that its reasoning needs.
@@ -87,7 +80,7 @@ class ResponsesWriter(Writer):
         return self.keep(entries, lambda e: reason if isinstance(e.part, Reasoning) and e not in followed else None)
 
     def _with_their_reasoning(self, entries: list[Entry]) -> list[Entry]:
-        present = {entry.part.item_id for entry in entries if isinstance(entry.part, Reasoning)}
+        present = _reasoning_ids(entries)
         lost: set[str | None] = set()
 
         def objection(entry: Entry) -> str | None:
@@ -98,7 +91,7 @@ class ResponsesWriter(Writer):
             needs_reasoning = (
                 is_servers and kind not in (*_ID_OPTIONAL, "compaction") and not (kind or "").endswith("_output")
             )
-            if needs_reasoning and entry.notes.get("after") not in (None, *present):
+            if needs_reasoning and (after := entry.notes.get("after")) is not None and after not in present:
                 lost.update((part.id if isinstance(part, ToolUse) else None, label(entry.notes, "item", "call_id")))
                 return "a server's item cannot go without the reasoning that led to it"
             call_id = label(entry.notes, "item", "call_id")
@@ -108,8 +101,8 @@ class ResponsesWriter(Writer):
 
     def _settle_ids(self, entries: list[Entry]) -> None:
         """An item's id goes only along with its reasoning, and only once in a request."""
-        present = {entry.part.item_id for entry in entries if isinstance(entry.part, Reasoning)} - {None}
-        ids = {id for id in present if id}
+        present = _reasoning_ids(entries)
+        ids = present - {""}
         for entry in entries:
             id, kind, after = label(entry.notes, "item", "id"), _type_of(entry), entry.notes.get("after")
             if id is None or kind not in _ID_OPTIONAL:
@@ -138,15 +131,13 @@ class ResponsesWriter(Writer):
             if step.role == "assistant":
                 items += self._output_items(step.entries)
             elif step.has_results:
-                items += (
-                    self._answer(entry.part, entry) for entry in step.entries if isinstance(entry.part, ToolResult)
-                )
+                items += map(self._answer, step.entries)
             else:
                 items.append(_message(step.role, step.entries))
         return {"input": items}
 
-    def _answer(self, result: ToolResult, entry: Entry) -> Json:
-        return answer(result, self._call_items[entry.call], partial(self.report, entry, "dropped"))
+    def _answer(self, entry: Entry) -> Json:
+        return answer(entry.tool_result, self._call_items[entry.call], partial(self.report, entry, "dropped"))
 
     def _output_items(self, entries: list[Entry]) -> list[Json]:
         items: list[Json] = []
@@ -170,6 +161,11 @@ class ResponsesWriter(Writer):
 
 def _type_of(entry: Entry) -> str | None:
     return "message" if isinstance(entry.part, Text) else label(entry.notes, "item", "type")
+
+
+def _reasoning_ids(entries: list[Entry]) -> set[str]:
+    ids = (entry.part.item_id for entry in entries if isinstance(entry.part, Reasoning))
+    return {id for id in ids if id is not None}
 
 
 def _is_cut_message(entry: Entry) -> bool:
