@@ -1,14 +1,15 @@
 import codecs
 import json
-from pathlib import Path
 
 import pytest
 
 import turnloom as tl
 
-GOLDEN = Path(__file__).with_name("history-v1.json").read_bytes()
+from ..support.corpus import GOLDEN_FOLDER
+
+GOLDEN = (GOLDEN_FOLDER / "history-v1.json").read_bytes()
 # What each turn of the golden file rendered to, for its issuer, when the file was written.
-GOLDEN_REQUESTS = json.loads(Path(__file__).with_name("requests-v1.json").read_bytes())
+GOLDEN_REQUESTS = json.loads((GOLDEN_FOLDER / "requests-v1.json").read_bytes())
 
 
 def test_version_1_opens_whole():

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+GOLDEN_FOLDER = ROOT / "tests" / "golden"
 
 
 @dataclass(frozen=True)
