@@ -2,7 +2,7 @@
 
 from .assembler import Assembler, assemble
 from .model.changes import Change, Request
-from .model.errors import Failure, MisuseError, RenderError, StorageError, TurnError, TurnloomError
+from .model.errors import Failure, MisuseError, RenderError, StorageError, TurnloomError
 from .model.events import (
     Event,
     PartFinished,
@@ -29,7 +29,7 @@ from .model.parts import (
     ToolUse,
 )
 from .model.storage import dumps, loads
-from .model.turns import Message, Turn, Usage
+from .model.turns import Message, Turn, TurnError, Usage
 from .recording.playback import Recording
 from .recording.transport import PlaybackTransport
 from .replay.render import render

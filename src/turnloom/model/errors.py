@@ -1,11 +1,8 @@
-"""Why a turn did not complete, and every exception that turnloom raises."""
+"""Why a turn did not complete, and the exceptions that turnloom raises. `TurnError` is beside `Turn`."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
-
-if TYPE_CHECKING:
-    from .turns import Turn
 
 FailureKind = Literal["provider", "transport", "cut", "unreadable", "limit"]
 
@@ -35,21 +32,6 @@ class RenderError(TurnloomError, ValueError):
 
 class StorageError(TurnloomError, ValueError):
     """Data cannot be stored, or stored data is damaged or from a newer format version."""
-
-
-class TurnError(TurnloomError):
-    """A turn did not complete. `turn` holds whatever arrived."""
-
-    def __init__(self, turn: "Turn") -> None:
-        super().__init__(turn)
-        self.turn = turn
-
-    def __str__(self) -> str:
-        error = self.turn.error
-        if error is None:
-            return f"the turn is {self.turn.status}"
-        code = f" ({error.code})" if error.code else ""
-        return f"the turn is {self.turn.status}: {error.message}{code}"
 
 
 class BadInput(Exception):

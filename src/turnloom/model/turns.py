@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .errors import Failure, TurnError
+from .errors import Failure, TurnloomError
 from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, freeze_list
 
 Role = Literal["system", "user", "assistant"]
@@ -86,6 +86,21 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
     def without_reasoning(self) -> Self:
         """A copy for when the system prompt or the tools have changed under Claude's signatures."""
         return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, Reasoning)))
+
+
+class TurnError(TurnloomError):
+    """A turn did not complete. `turn` holds whatever arrived."""
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self.turn = turn
+
+    def __str__(self) -> str:
+        error = self.turn.error
+        if error is None:
+            return f"the turn is {self.turn.status}"
+        code = f" ({error.code})" if error.code else ""
+        return f"the turn is {self.turn.status}: {error.message}{code}"
 
 
 class Message(Struct, frozen=True, tag_field="kind", tag="message"):

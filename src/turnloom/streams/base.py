@@ -6,10 +6,10 @@ from typing import Any, TypedDict, Unpack
 
 from ..assembler import Assembler, Bytes
 from ..framing.objects import payload_of
-from ..model.errors import BadInput, Failure, StorageError, TurnError
+from ..model.errors import BadInput, Failure, StorageError
 from ..model.events import Event
 from ..model.limits import Limits
-from ..model.turns import Turn
+from ..model.turns import Turn, TurnError
 from ..recording.capture import Recorder
 from ..recording.credentials import credentials_behind
 from ..recording.entries import Header

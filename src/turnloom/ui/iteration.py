@@ -6,8 +6,9 @@ These are classes because a generator that is closed before its first item runs 
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Generator, Iterable
 
-from ..model.errors import MisuseError, TurnError
+from ..model.errors import MisuseError
 from ..model.events import Event, TurnFinished
+from ..model.turns import TurnError
 from .encoders import AgUiEncoder, Encoder, VercelEncoder
 from .protocols import Protocol, require_protocol
 
