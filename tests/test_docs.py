@@ -49,7 +49,7 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{path}#{anchor}"
 
 
-def test_the_reference_names_all_that_is_exported():
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    names = [*turnloom.__all__, *ui.__all__, *relay.__all__]
-    assert [name for name in names if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []
+@pytest.mark.parametrize(("module", "page"), [(turnloom, "reference.md"), (ui, "ui.md"), (relay, "relay.md")])
+def test_each_modules_page_names_all_that_it_exports(module, page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    assert [name for name in module.__all__ if not re.search(rf"`(\w+\.)?{name}\b", text)] == []

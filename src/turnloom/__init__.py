@@ -29,13 +29,14 @@ from .model.parts import (
     ToolUse,
 )
 from .model.storage import dumps, loads
-from .model.turns import Message, Turn, TurnError, Usage
+from .model.turns import History, Message, Role, StopReason, Turn, TurnError, Usage
 from .recording.playback import Recording
 from .recording.transport import PlaybackTransport
 from .replay.render import render
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
 from .streams.sync import Stream, stream
+from .wires.reader import ThinkTags
 
 __all__ = [
     "Assembler",
@@ -44,6 +45,7 @@ __all__ = [
     "Citation",
     "Event",
     "Failure",
+    "History",
     "Limits",
     "Media",
     "Message",
@@ -61,11 +63,14 @@ __all__ = [
     "Redacted",
     "RenderError",
     "Request",
+    "Role",
+    "StopReason",
     "StorageError",
     "Stream",
     "Summary",
     "Text",
     "TextDelta",
+    "ThinkTags",
     "ToolInputDelta",
     "ToolResult",
     "ToolUse",

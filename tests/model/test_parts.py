@@ -99,3 +99,10 @@ def test_a_turn_error_carries_its_turn_across_processes():
         turn.raise_for_status()
     assert pickle.loads(pickle.dumps(caught.value)).turn == turn
     assert TURN.raise_for_status() is TURN
+
+
+def test_usage_adds_up_and_keeps_what_was_never_reported():
+    first, second = tl.Usage(10, 2, cache_read_tokens=8), tl.Usage(5, 0, reasoning_tokens=0)
+    assert first + second == sum([first, second]) == tl.Usage(15, 2, 8, None, 0)
+    with pytest.raises(TypeError):
+        first + 1

@@ -5,7 +5,7 @@ import pytest
 
 import turnloom as tl
 
-from ..support.corpus import GOLDEN_FOLDER
+from ..support.corpus import GOLDEN_FOLDER, holds
 
 GOLDEN = (GOLDEN_FOLDER / "history-v1.json").read_bytes()
 # What each turn of the golden file rendered to, for its issuer, when the file was written.
@@ -14,7 +14,7 @@ GOLDEN_REQUESTS = json.loads((GOLDEN_FOLDER / "requests-v1.json").read_bytes())
 
 def test_version_1_opens_whole():
     history = tl.loads(GOLDEN)
-    assert json.loads(tl.dumps(history)) == json.loads(GOLDEN)
+    assert holds(json.loads(tl.dumps(history))["history"], json.loads(GOLDEN)["history"])
     assert history[0] == tl.Message.system("Be brief.")
     assert {part.kind for item in history for part in item.parts} == {
         "text",
@@ -36,6 +36,19 @@ def test_version_1_still_replays():
 def test_any_text_comes_back_exactly(text):
     history = [tl.Message.user(text), tl.Message.assistant(tl.ToolUse("a", "b", {text: [text, 2**70, 1e300]}))]
     assert tl.loads(tl.dumps(history)) == history
+
+
+def test_the_applications_own_fields_are_stored_and_public():
+    file = tl.Media("application/pdf", b"%PDF", name="tides.pdf")
+    cited = tl.Text("It sails.", [tl.Citation("https://ferry.example", start=0, end=8)])
+    history = [
+        tl.Message.user(file, id="m1", metadata={"tab": 2}),
+        tl.Turn([cited], "anthropic", "anthropic", metadata={"rating": [1, None]}),
+    ]
+    assert tl.loads(tl.dumps(history)) == history
+    assert history[0].to_public() == history[0]
+    assert (history[1].to_public().metadata, history[1].to_public().parts) == ({"rating": [1, None]}, (cited,))
+    assert "rating" not in json.dumps(tl.render(history, "anthropic").body)
 
 
 def test_an_input_keeps_its_key_order_in_a_store_that_sorts():
@@ -67,7 +80,7 @@ def stored_call(**fields):
         (None, "not valid JSON"),
         (b"[]", "not a stored history"),
         (b'{"format":"turnloom.history"}', "no format version"),
-        (b'{"format":"turnloom.history","version":2,"history":{}}', "version 2, newer than 1: upgrade"),
+        (b'{"format":"turnloom.history","version":3,"history":{}}', "version 3, newer than 2: upgrade"),
         (b'{"format":"turnloom.history","version":1}', "damaged"),
         (stored_call(id=5), r"damaged.*\$\[0\].parts\[0\].id"),
         (stored_call(input="{"), "damaged"),

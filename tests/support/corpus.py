@@ -46,3 +46,10 @@ def recorded_cases(wire=""):
     folder = SHARED / "conformance" / "streams" / wire
     require(folder.is_dir(), "needs the recorded corpus in ../shared/conformance")
     return cases_in(folder)
+
+
+def holds(new, old):
+    """Whether `new` has all that the stored value `old` had. Fields that were added since must be null."""
+    if isinstance(old, dict):
+        return old.keys() <= new.keys() and all(holds(value, old.get(key)) for key, value in new.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old

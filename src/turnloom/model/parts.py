@@ -46,11 +46,16 @@ class ReasoningState(Masked, frozen=True):
 
 
 class Citation(Struct, frozen=True):
-    """The public view of a source: where it is, its title, and the text quoted."""
+    """The public view of a source: where it is, its title, and the text quoted.
+
+    Where the provider says which passage the source supports, that passage is `part.text[start:end]`.
+    """
 
     url: str | None = None
     title: str | None = None
     text: str | None = None
+    start: int | None = None
+    end: int | None = None
 
 
 class Plain(Struct, frozen=True, tag_field="kind", tag="plain"):
@@ -178,6 +183,7 @@ class Media(_Part, frozen=True, tag="media"):
     media_type: str
     data: bytes | None = None
     url: str | None = None
+    name: str | None = None  # The file's name.
 
     # Not secret, but megabytes of it would drown a log.
     _hidden: ClassVar[tuple[str, ...]] = ("data",)
@@ -193,7 +199,7 @@ class Media(_Part, frozen=True, tag="media"):
                 raise MisuseError("Media.data must be bytes, or a base64 string") from None
 
     def to_public(self) -> "Media":
-        return Media(self.media_type, self.data, self.url, status=self.status)
+        return Media(self.media_type, self.data, self.url, self.name, status=self.status)
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):

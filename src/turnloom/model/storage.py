@@ -11,7 +11,8 @@ from .errors import BadInput, StorageError
 from .turns import Message, Turn
 
 FORMAT = "turnloom.history"
-VERSION = 1
+# Version 2 only adds fields, so version 1 loads as it is. The number keeps an older release from dropping them unseen.
+VERSION = 2
 
 
 def dumps(history: Iterable[Message | Turn]) -> bytes:

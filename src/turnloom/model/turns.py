@@ -1,10 +1,10 @@
 """A history's two kinds of entry: the provider's turns and the application's messages."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from .errors import Failure, TurnloomError
 from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, freeze_list
@@ -12,6 +12,8 @@ from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, freeze_list
 Role = Literal["system", "user", "assistant"]
 TurnStatus = Literal["complete", "incomplete", "failed"]
 StopReason = Literal["end", "tool_use", "length", "refusal", "pause", "other"]
+# The application's own JSON. It is stored and public, and is never sent to a provider.
+Metadata = dict[str, Any]
 
 
 class Usage(Struct, frozen=True):
@@ -22,6 +24,19 @@ class Usage(Struct, frozen=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """The counts of both. A count stays `None` only if neither has it."""
+        if not isinstance(other, Usage):
+            return NotImplemented
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Usage(
+            *(None if ours is None and theirs is None else (ours or 0) + (theirs or 0) for ours, theirs in pairs)
+        )
+
+    def __radd__(self, other: int) -> "Usage":
+        # `sum` starts from 0.
+        return self if other == 0 else NotImplemented
 
 
 class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
@@ -41,6 +56,7 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
     public: bool = False
     # Calls that looked runnable when they finished, until the provider took them back or answered them itself.
     void_call_ids: tuple[str, ...] = ()
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         freeze_list(self, "parts")
@@ -75,6 +91,7 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
             error=self.error,
             public=True,
             void_call_ids=self.void_call_ids,
+            metadata=self.metadata,
         )
 
     def raise_for_status(self) -> Self:
@@ -84,7 +101,7 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
         return self
 
     def without_reasoning(self) -> Self:
-        """A copy for when the system prompt or the tools have changed under Claude's signatures."""
+        """A copy for when the system prompt or the tools have changed under signatures that are bound to them."""
         return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, Reasoning)))
 
 
@@ -104,28 +121,34 @@ class TurnError(TurnloomError):
 
 
 class Message(Struct, frozen=True, tag_field="kind", tag="message"):
-    """What the application writes. Tool results are parts of a user message."""
+    """What the application writes. Tool results are parts of a user message.
+
+    `id` and `metadata` are the application's own. `state` holds what an imported message said beyond its parts.
+    """
 
     role: Role
     parts: tuple[Part, ...]
+    id: str | None = None
+    metadata: Metadata | None = None
+    state: ReasoningState | None = None
 
     def __post_init__(self) -> None:
         freeze_list(self, "parts")
 
     @classmethod
-    def system(cls, text: str) -> Self:
-        return cls("system", (Text(text),))
+    def system(cls, text: str, *, id: str | None = None, metadata: Metadata | None = None) -> Self:
+        return cls("system", (Text(text),), id, metadata)
 
     @classmethod
-    def user(cls, *parts: Part | str) -> Self:
-        return cls("user", _as_parts(parts))
+    def user(cls, *parts: Part | str, id: str | None = None, metadata: Metadata | None = None) -> Self:
+        return cls("user", _as_parts(parts), id, metadata)
 
     @classmethod
-    def assistant(cls, *parts: Part | str) -> Self:
-        return cls("assistant", _as_parts(parts))
+    def assistant(cls, *parts: Part | str, id: str | None = None, metadata: Metadata | None = None) -> Self:
+        return cls("assistant", _as_parts(parts), id, metadata)
 
     def to_public(self) -> "Message":
-        return Message(self.role, tuple(part.to_public() for part in self.parts))
+        return Message(self.role, tuple(part.to_public() for part in self.parts), self.id, self.metadata)
 
 
 History = Sequence[Message | Turn]
