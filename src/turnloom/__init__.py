@@ -36,7 +36,7 @@ from .replay.render import render
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
 from .streams.sync import Stream, stream
-from .wires.reader import ThinkTags
+from .wires.base.reader import ThinkTags
 
 __all__ = [
     "Assembler",

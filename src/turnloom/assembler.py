@@ -5,15 +5,15 @@ from typing import Any
 
 from .assembly.builder import Builder
 from .assembly.drafts import CallDraft
+from .framing.detection import FramingDetector
 from .framing.framer import Framer
 from .framing.objects import payload_of
-from .framing.opening import Opening
 from .model.errors import BadInput, Failure, MisuseError
 from .model.events import Event, TurnFinished
 from .model.limits import Limits, event_too_large
 from .model.turns import Turn, Usage
+from .wires.base.reader import ReadOptions, ThinkTags
 from .wires.dispatch import Dispatcher
-from .wires.reader import ReadOptions, ThinkTags
 from .wires.table import wire_named
 
 Bytes = bytes | bytearray | memoryview
@@ -45,7 +45,7 @@ class Assembler:
         self._builder = Builder("", provider or "", self._limits.max_parts)
         known = None if wire is None else wire_named(wire)
         self._dispatcher = Dispatcher(self._builder, known, ReadOptions(choice, think_tags))
-        self._opening = Opening(self._limits.max_event_bytes)
+        self._detector = FramingDetector(self._limits.max_event_bytes)
         self._framer: Framer | None = None  # Set only while bytes can go straight to it.
         self._room = self._limits.max_turn_bytes
         self._final: Turn | None = None
@@ -56,7 +56,7 @@ class Assembler:
         """Takes response bytes, split anywhere."""
         framer = self._framer
         if framer is None or type(chunk) is not bytes or not _SLICE >= (size := len(chunk)) <= self._room:
-            return self._feed_with_care(chunk)
+            return self._feed_slow_path(chunk)
         self._room -= size
         dispatcher = self._dispatcher
         events: list[Event] = []
@@ -71,7 +71,7 @@ class Assembler:
                     self._note_stop()
                     break
         except BadInput as bad:
-            self._refuse(bad)
+            self._reject(bad)
             events += self._drain()
         return events
 
@@ -92,7 +92,7 @@ class Assembler:
             self._dispatcher.read(payload)
             self._note_stop()
         except BadInput as bad:
-            self._refuse(bad)
+            self._reject(bad)
         return self._drain()
 
     def close(self, error: Failure | None = None) -> list[Event]:
@@ -105,7 +105,7 @@ class Assembler:
                 torn = self._read_tail(events)
                 self._dispatcher.conclude(error, torn=torn, empty=self._room == self._limits.max_turn_bytes)
         except BadInput as bad:
-            self._refuse(bad)
+            self._reject(bad)
         self._dispatcher.stop()
         self._note_stop()
         self._final = self.turn
@@ -143,10 +143,10 @@ class Assembler:
         if reader is None or reader.position is None or reader.ended or self._dispatcher.stopped:
             return None
         reader.resumed = True
-        self._opening, self._framer = Opening(self._limits.max_event_bytes), None
+        self._detector, self._framer = FramingDetector(self._limits.max_event_bytes), None
         return reader.position
 
-    def _feed_with_care(self, chunk: Bytes) -> list[Event]:
+    def _feed_slow_path(self, chunk: Bytes) -> list[Event]:
         """All that is rare: misuse, the first bytes, large chunks and the size limit."""
         self._require_open()
         if not isinstance(chunk, Bytes):
@@ -162,7 +162,7 @@ class Assembler:
                 if not fits:
                     raise self._turn_too_large()
             except BadInput as bad:
-                self._refuse(bad)
+                self._reject(bad)
         return events + self._drain()
 
     def _feed_piece(self, piece: bytes, *, last: bool = False) -> list[Event]:
@@ -170,9 +170,9 @@ class Assembler:
             return self.feed(piece)
         self._room -= len(piece)
         try:
-            opened = self._opening.feed(piece, last=last)
+            opened = self._detector.feed(piece, last=last)
         finally:
-            self._dispatcher.http_status = self._opening.http_status
+            self._dispatcher.http_status = self._detector.http_status
         if opened is None:
             return []
         self._framer, held = opened
@@ -187,8 +187,8 @@ class Assembler:
             return False
         return not all(map(self._dispatcher.read_if_whole, framer.close())) or framer.torn
 
-    def _refuse(self, bad: BadInput) -> None:
-        self._dispatcher.refuse(bad)
+    def _reject(self, bad: BadInput) -> None:
+        self._dispatcher.reject(bad)
         self._note_stop()
 
     def _note_stop(self) -> None:

@@ -10,8 +10,8 @@ from ..model.errors import Failure
 from ..model.events import Event
 from ..model.limits import Limits
 from ..model.masking import Masked
-from ..wires.failures import http_failure
-from ..wires.reader import ThinkTags
+from ..wires.base.failures import http_failure
+from ..wires.base.reader import ThinkTags
 
 MAX_ERROR_BODY = 64 * 1024
 NO_END = Failure("cut", "the recording stops before its stream ended", retryable=True)

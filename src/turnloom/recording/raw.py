@@ -3,8 +3,8 @@
 from contextlib import suppress
 from itertools import pairwise
 
+from ..framing.detection import FramingDetector
 from ..framing.json_values import JsonValuesFramer
-from ..framing.opening import Opening
 from ..model.errors import BadInput, StorageError
 from .entries import Chunk
 from .spelling import SSE, SSE_EVENT_END, framing_of
@@ -12,21 +12,21 @@ from .spelling import SSE, SSE_EVENT_END, framing_of
 
 def chunks_of(saved: bytes) -> tuple[list[Chunk], int | None]:
     """One chunk an event, and the status if `curl -i` left it above the body."""
-    opening = Opening(len(saved))
+    detector = FramingDetector(len(saved))
     try:
-        opened = opening.feed(saved, last=True)
+        opened = detector.feed(saved, last=True)
     except BadInput as bad:
         raise StorageError(bad.failure.message) from None
     if opened is None:
-        if opening.http_status is None:
+        if detector.http_status is None:
             raise StorageError("the stream is empty")
-        return [], opening.http_status
+        return [], detector.http_status
     body = opened[1]
     if logged := _logged_events(body):
-        return [Chunk(0, payload, framed=True) for payload in logged], opening.http_status
+        return [Chunk(0, payload, framed=True) for payload in logged], detector.http_status
     ends = [match.end() for match in SSE_EVENT_END.finditer(body)] if framing_of(body) == SSE else []
     bounds = pairwise([0, *ends, len(body)])
-    return [Chunk(0, body[start:end]) for start, end in bounds if start < end], opening.http_status
+    return [Chunk(0, body[start:end]) for start, end in bounds if start < end], detector.http_status
 
 
 def _logged_events(body: bytes) -> list[bytes]:

@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 from ..assembly.builder import DERIVED_ID
 from ..model.parts import ToolUse
-from ..wires.writer import IdRule
+from ..wires.base.writer import IdRule
 
 
 class CallIds:

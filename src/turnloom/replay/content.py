@@ -9,20 +9,20 @@ from ..model.changes import place
 from ..model.errors import BadInput, RenderError
 from ..model.jsontext import dump_sorted
 from ..model.parts import Media, Plain, Reasoning, Summary, Text, ToolResult, ToolUse
-from ..wires.media import inline_media
-from ..wires.writer import Entry, Writer
+from ..wires.base.media import inline_media
+from ..wires.base.writer import PlannedPart, Writer
 
 _HALF_SURROGATE = "half a surrogate pair became U+FFFD"
 
 
-def mended(text: str, entry: Entry, writer: Writer) -> str:
+def mended(text: str, entry: PlannedPart, writer: Writer) -> str:
     whole = jsontext.mend(text)
     if whole != text:
         writer.report(entry, "changed", _HALF_SURROGATE)
     return whole
 
 
-def fit_reasoning(reasoning: Reasoning, entry: Entry, writer: Writer) -> Reasoning:
+def fit_reasoning(reasoning: Reasoning, entry: PlannedPart, writer: Writer) -> Reasoning:
     if isinstance(reasoning.text, Plain):
         return reasoning.with_text(Plain(mended(reasoning.text.text, entry, writer)))
     if isinstance(reasoning.text, Summary):
@@ -30,7 +30,7 @@ def fit_reasoning(reasoning: Reasoning, entry: Entry, writer: Writer) -> Reasoni
     return reasoning
 
 
-def fit_input(part: Text | Media, entry: Entry, writer: Writer, *, in_result: bool = False) -> Text | Media:
+def fit_input(part: Text | Media, entry: PlannedPart, writer: Writer, *, in_result: bool = False) -> Text | Media:
     """The application's text or media. Media that cannot go leaves a line in its place, so that the model knows."""
     if isinstance(part, Text):
         return replace(part, text=mended(part.text, entry, writer))
@@ -43,7 +43,7 @@ def fit_input(part: Text | Media, entry: Entry, writer: Writer, *, in_result: bo
     return Text(f"[An attachment of type {jsontext.mend(media.media_type)} could not be sent.]")
 
 
-def fit_result(result: ToolResult, entry: Entry, writer: Writer) -> ToolResult:
+def fit_result(result: ToolResult, entry: PlannedPart, writer: Writer) -> ToolResult:
     content: str | tuple[Text | Media, ...]
     if isinstance(result.content, str):
         content = mended(result.content, entry, writer)
@@ -58,7 +58,7 @@ def fit_result(result: ToolResult, entry: Entry, writer: Writer) -> ToolResult:
     return replace(result, content=content or "")
 
 
-def fit_call(call: ToolUse, entry: Entry, writer: Writer) -> ToolUse:
+def fit_call(call: ToolUse, entry: PlannedPart, writer: Writer) -> ToolUse:
     """The call with a fresh input, and arguments that spell it: the raw ones, unless the input has been edited."""
     if call.input is None:
         return replace(call, input={}, arguments=call.arguments if call.server else "{}")
@@ -84,7 +84,7 @@ def _spells(arguments: str, value: Any) -> bool:
         return False
 
 
-def _spelled(value: Any, entry: Entry, writer: Writer) -> str:
+def _spelled(value: Any, entry: PlannedPart, writer: Writer) -> str:
     try:
         try:
             arguments = jsontext.dump(value)

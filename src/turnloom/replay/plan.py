@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
 from ..model.turns import Message, Turn
-from ..wires.writer import Entry, Step, Writer
+from ..wires.base.writer import PlannedMessage, PlannedPart, Writer
 from .assistant import AssistantStep
 from .call_ids import CallIds
 from .content import fit_input, fit_result
@@ -21,16 +21,16 @@ _NOT_RUN = "This call was not run: its arguments were cut off or were not valid 
 
 class Plan:
     def __init__(self, history: Sequence[Message | Turn], writer: Writer) -> None:
-        self.system: list[Entry] = []
-        self.steps: list[Step] = []
+        self.system: list[PlannedPart] = []
+        self.steps: list[PlannedMessage] = []
         self._writer = writer
         self._ids = CallIds(writer.id_rule())
         # The open exchange: the last turn's calls, their results, and the messages that must wait behind those.
-        self._calls: list[Entry] = []
-        self._broken: set[Entry] = set()
-        self._unanswered: defaultdict[str, deque[Entry]] = defaultdict(deque)
-        self._results: dict[Entry, Entry] = {}
-        self._waiting: list[Step] = []
+        self._calls: list[PlannedPart] = []
+        self._broken: set[PlannedPart] = set()
+        self._unanswered: defaultdict[str, deque[PlannedPart]] = defaultdict(deque)
+        self._results: dict[PlannedPart, PlannedPart] = {}
+        self._waiting: list[PlannedMessage] = []
         self._last_user: int | None = None
         for index, item in enumerate(history):
             if isinstance(item, Turn) or item.role == "assistant":
@@ -81,7 +81,7 @@ class Plan:
             return False
         return isinstance(history[index], Message) and isinstance(history[self.steps[-1].message_index], Message)
 
-    def _add_call(self, call: ToolUse, entry: Entry, *, issued: bool) -> None:
+    def _add_call(self, call: ToolUse, entry: PlannedPart, *, issued: bool) -> None:
         if call.server or entry.is_answered:
             self._ids.reserve(call.id)
             return
@@ -97,7 +97,7 @@ class Plan:
     def _add_message(self, message: Message, index: int) -> None:
         writer, entries = self._writer, []
         for part_index, part in enumerate(message.parts):
-            entry = Entry(part, index, part_index)
+            entry = PlannedPart(part, index, part_index)
             if isinstance(part, ToolResult):
                 self._add_result(part, entry)
             elif isinstance(part, Text) and not part.text.strip():
@@ -115,9 +115,9 @@ class Plan:
             writer.report_message(index, "changed", "a system message in mid-history is sent as the user's")
             role = "user"
         if entries:
-            self._waiting.append(Step(role, entries, index))
+            self._waiting.append(PlannedMessage(role, entries, index))
 
-    def _add_result(self, result: ToolResult, entry: Entry) -> None:
+    def _add_result(self, result: ToolResult, entry: PlannedPart) -> None:
         calls = self._unanswered.get(result.tool_use_id)
         if not calls:
             reason = "the call already has a result" if calls is not None else "the turn before it has no such call"
@@ -133,7 +133,7 @@ class Plan:
     def _close_exchange(self) -> None:
         if self._calls:
             results = [self._result_of(call) for call in self._calls]
-            self.steps.append(Step("user", results, max(entry.message_index for entry in results)))
+            self.steps.append(PlannedMessage("user", results, max(entry.message_index for entry in results)))
         elif self._last_user is not None and not any(step.role == "user" for step in self._waiting):
             self.steps.append(self._writer.filler(self._last_user, "nothing in the user's message can be sent"))
         self.steps += self._waiting
@@ -141,11 +141,11 @@ class Plan:
         self._unanswered.clear()
         self._results.clear()
 
-    def _result_of(self, call: Entry) -> Entry:
+    def _result_of(self, call: PlannedPart) -> PlannedPart:
         entry = self._results.get(call)
         if entry is None:
             text = _NOT_RUN if call in self._broken else _UNKNOWN_OUTCOME
-            entry = Entry(ToolResult.error("", text), call.message_index, None, call=call)
+            entry = PlannedPart(ToolResult.error("", text), call.message_index, None, call=call)
             self._writer.report(call, "added", "the call has no result, so it is answered with an error")
         entry.part = replace(entry.part, tool_use_id=call.tool_use.id)
         return entry

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from ..model.changes import Request, place
 from ..model.errors import RenderError
 from ..model.turns import Message, Turn
-from ..wires.table import Wire, wire_named
-from ..wires.writer import Target
+from ..wires.base.wire import Wire
+from ..wires.base.writer import Target
+from ..wires.table import wire_named
 from .checks import checked
 from .plan import Plan
 

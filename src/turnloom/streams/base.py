@@ -14,7 +14,7 @@ from ..recording.capture import Recorder
 from ..recording.credentials import credentials_behind
 from ..recording.entries import Header
 from ..recording.playback import FilePath
-from ..wires.reader import ThinkTags
+from ..wires.base.reader import ThinkTags
 from .faults import exception_failure, refusal_failure, status_error
 from .sources import Source
 

@@ -9,7 +9,7 @@ from ..assembler import Assembler
 from ..model.errors import Failure, MisuseError
 from ..model.limits import Limits
 from ..recording.playback import FilePath
-from ..wires.reader import ThinkTags
+from ..wires.base.reader import ThinkTags
 from ..wires.table import wire_named
 from .asynchronous import AsyncResume, AsyncStream
 from .base import recorder_for

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ..model.errors import BadInput, Failure
 from ..model.jsontext import mend, mend_all
-from ..wires.failures import http_failure, provider_failure
-from ..wires.fields import dig
+from ..wires.base.failures import http_failure, provider_failure
+from ..wires.base.fields import dig
 
 _QUERY = re.compile(r"\?\S+")
 # What SDKs raise when bytes did arrive, but they could not make sense of them.

@@ -6,6 +6,7 @@ from itertools import takewhile
 from ..assembly.builder import DERIVED_ID
 from ..model.parts import Media, Part, Reasoning, Text, ToolUse
 from ..model.turns import Turn
+from ..wires.table import WIRES
 from .call_ids import CallIds
 from .calls import LiveCall
 from .content import media_type_of, media_url, web_url
@@ -30,7 +31,7 @@ class Step:
         self.calls: dict[int, LiveCall] = {}
         self._page = page
         self._number = number
-        self._ids_come_late = wire == "openai-chat"
+        self._ids_come_late = wire in WIRES and WIRES[wire].call_ids_come_late
         self._call_ids = call_ids
         self._sources = sources
         # Parts that have started but are not on the page: text with no delta yet, and calls with no name or id yet.

@@ -1,1 +1,1 @@
-"""A folder per wire, each with a reader and a writer, and what they share."""
+"""A folder for each wire, the table of providers, and in `base` what the wires share."""

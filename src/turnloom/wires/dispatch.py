@@ -12,14 +12,15 @@ from ..model import jsontext
 from ..model.errors import BadInput, Failure
 from ..model.events import Delta
 from ..model.limits import MAX_IDLE_EVENTS
-from .failures import bare_message, is_transient, provider_failure, reported_error
-from .fields import Json
-from .reader import Reader, ReadOptions
-from .table import Wire, likely_wire_of_error, wire_of
+from .base.failures import bare_message, is_transient, provider_failure, reported_error
+from .base.fields import Json
+from .base.reader import Reader, ReadOptions
+from .base.wire import Wire
+from .table import likely_wire_of_error, wire_of
 
 
 class Dispatcher:
-    """Its methods raise `BadInput`, which the caller passes to `refuse`."""
+    """Its methods raise `BadInput`, which the caller passes to `reject`."""
 
     def __init__(self, builder: Builder, wire: Wire | None, options: ReadOptions) -> None:
         self.reader: Reader | None = None
@@ -81,7 +82,7 @@ class Dispatcher:
         if error is not None or self._builder.status == "incomplete":
             self._fail(error or self._why_unfinished(empty=empty))
 
-    def refuse(self, bad: BadInput) -> None:
+    def reject(self, bad: BadInput) -> None:
         if not self.ended:
             self._fail(bad.failure)
         self.stop()

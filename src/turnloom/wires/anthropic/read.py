@@ -15,8 +15,8 @@ from ...model.errors import BadInput
 from ...model.events import Delta, ReasoningDelta, TextDelta, ToolInputDelta
 from ...model.parts import Citation, PartStatus
 from ...model.turns import StopReason, Usage
-from ..fields import Json, arguments_text, count, extras, label, mapping, mappings, string, total
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.fields import Json, arguments_text, extras, mapping, mappings, optional_int, optional_str, string, total
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 
 
 class _Text(msgspec.Struct, gc=False, tag="text_delta"):
@@ -67,8 +67,13 @@ class AnthropicReader(Reader):
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        kind = label(event, "type") or ""
+        kind = optional_str(event, "type") or ""
         return kind.startswith(("message_", "content_block_")) or (kind == "message" and "content" in event)
+
+    @staticmethod
+    def recognises_error(event: Json) -> bool:
+        is_nested = bool(event.get("error")) and not optional_str(event, "error", "status")
+        return event.get("type") == "error" and is_nested and "sequence_number" not in event
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
@@ -84,7 +89,7 @@ class AnthropicReader(Reader):
         return kind(draft.index, text)
 
     def read(self, event: Json) -> None:
-        index = count(event, "index")
+        index = optional_int(event, "index")
         match event.get("type"):
             case "content_block_delta" | None if "delta" in event:
                 self._read_delta(index, mapping(event, "delta"))
@@ -103,27 +108,27 @@ class AnthropicReader(Reader):
                 self._stop_message()
 
     def usage(self) -> Usage:
-        read = count(self._usage, "cache_read_input_tokens")
-        written = count(self._usage, "cache_creation_input_tokens")
+        read = optional_int(self._usage, "cache_read_input_tokens")
+        written = optional_int(self._usage, "cache_creation_input_tokens")
         return Usage(
-            total(count(self._usage, "input_tokens"), read, written),
-            count(self._usage, "output_tokens"),
+            total(optional_int(self._usage, "input_tokens"), read, written),
+            optional_int(self._usage, "output_tokens"),
             read,
             written,
-            count(self._usage, "output_tokens_details", "thinking_tokens"),
+            optional_int(self._usage, "output_tokens_details", "thinking_tokens"),
         )
 
     # The message
 
     def _start_message(self, message: Json) -> None:
-        id = label(message, "id")
+        id = optional_str(message, "id")
         if id and self.builder.id and id != self.builder.id:
             # A gateway has retried and spliced a second response onto the first.
             for index in list(self._blocks):
                 self._stop_block(index, "withdrawn")
             self._supersede()
             self.builder.id = None
-        self.builder.identify(id, label(message, "model"))
+        self.builder.identify(id, optional_str(message, "model"))
         for block in mappings(message, "content"):
             self._start_block(None, block)
             self._stop_block(None, "done")
@@ -131,7 +136,7 @@ class AnthropicReader(Reader):
 
     def _update_message(self, fields: Json, usage: Json) -> None:
         self._usage |= extras(usage, ())
-        self._stop(label(fields, "stop_reason"))
+        self._stop(optional_str(fields, "stop_reason"))
         for key in ("container", "stop_details", "stop_sequence"):
             if fields.get(key):
                 self.builder.notes[key] = fields[key]
@@ -150,12 +155,12 @@ class AnthropicReader(Reader):
         """Another model takes over: of what came before, only text and answered server calls stand."""
         drafts = self.builder.drafts[self._standing_from :]
         self._standing_from += len(drafts)
-        answered = {label(draft.notes, "block", "tool_use_id") for draft in drafts}
+        answered = {optional_str(draft.notes, "block", "tool_use_id") for draft in drafts}
         for draft in drafts:
             if isinstance(draft, CallDraft):
                 self.builder.void(draft)
                 draft.notes["superseded"] = draft.part.server and draft.part.id not in answered
-            elif isinstance(draft, ReasoningDraft) or label(draft.notes, "block", "type") == "connector_text":
+            elif isinstance(draft, ReasoningDraft) or optional_str(draft.notes, "block", "type") == "connector_text":
                 draft.notes["superseded"] = True
 
     # Blocks
@@ -184,7 +189,9 @@ class AnthropicReader(Reader):
         if kind == "redacted_thinking":
             rest = extras(block, ("type", "data"))
             return builder.open_reasoning(encrypted=string(block, "data"), redacted=True, notes={"block": rest})
-        if kind == "tool_use" or (kind.endswith("_tool_use") and label(block, "id") and label(block, "name")):
+        if kind == "tool_use" or (
+            kind.endswith("_tool_use") and optional_str(block, "id") and optional_str(block, "name")
+        ):
             server = kind != "tool_use"
             rest = extras(block, ("id", "name", "input") if server else ("type", "id", "name", "input"))
             call = builder.open_call(string(block, "id"), string(block, "name"), server=server, notes={"block": rest})
@@ -192,7 +199,7 @@ class AnthropicReader(Reader):
             return call
         if kind == "fallback":
             self._supersede()
-            builder.model = label(block, "to", "model") or builder.model
+            builder.model = optional_str(block, "to", "model") or builder.model
         return builder.open_native(kind, {"block": block})
 
     def _stop_block(self, index: int | None, status: PartStatus) -> None:
@@ -238,5 +245,5 @@ def _cite(text: TextDraft, citation: Json) -> None:
         cited = text.notes["block"]["citations"] = []
     cited.append(citation)
     if text.is_open:
-        title = label(citation, "title") or label(citation, "document_title")
-        text.citations.append(Citation(label(citation, "url"), title, label(citation, "cited_text")))
+        title = optional_str(citation, "title") or optional_str(citation, "document_title")
+        text.citations.append(Citation(optional_str(citation, "url"), title, optional_str(citation, "cited_text")))

@@ -3,8 +3,8 @@
 import re
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
-from ..fields import Json, label
-from ..writer import Entry, IdRule, Step, Target, Writer, base64_of
+from ..base.fields import Json, optional_str
+from ..base.writer import IdRule, PlannedMessage, PlannedPart, Target, Writer, base64_of
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 # These serve Claude, which checks signatures. Other servers of this wire may sign nothing.
@@ -32,15 +32,15 @@ class AnthropicWriter(Writer):
             return known and media.url.startswith(("http://", "https://"))
         return media.media_type in (*_IMAGE_TYPES, "application/pdf", "text/plain")
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         turn = step.turn
-        answered = {label(entry.notes, "block", "tool_use_id") for entry in step.entries}
+        answered = {optional_str(entry.notes, "block", "tool_use_id") for entry in step.entries}
         sent = {entry.part.id for entry in step.entries if isinstance(entry.part, ToolUse)}
         unsent = {part.id for part in turn.parts if isinstance(part, ToolUse)} - sent if turn else set()
         # A paused turn's server call is answered in the next. Nothing will answer one in a turn that was stopped.
         stopped = turn is not None and (turn.status != "complete" or turn.stop_reason in ("length", "refusal"))
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part, block = entry.part, entry.notes.get("block", {})
             if entry.notes.get("superseded"):
                 return "a fallback to another model took this block back"
@@ -48,7 +48,7 @@ class AnthropicWriter(Writer):
                 return self._objection_to_thinking(part)
             if isinstance(part, ToolUse) and part.server and stopped and part.id not in answered:
                 return None if _resumption_token(step) else "a server call that was never answered"
-            if isinstance(part, Native) and label(block, "tool_use_id") in unsent:
+            if isinstance(part, Native) and optional_str(block, "tool_use_id") in unsent:
                 return "the result of a server call that is not sent"
             if isinstance(part, Native) and part.type == "compaction" and block.get("content") == "":
                 return "an empty compaction block"
@@ -62,13 +62,13 @@ class AnthropicWriter(Writer):
             return None
         return "thinking with no signature" if self._is_claude or not thinking.display_text() else None
 
-    def _without_last_thinking(self, entries: list[Entry]) -> list[Entry]:
+    def _without_last_thinking(self, entries: list[PlannedPart]) -> list[PlannedPart]:
         kept = list(entries)
         while kept and isinstance(kept[-1].part, Reasoning):
             self.report(kept.pop(), "dropped", "a turn that did not finish may not end in thinking")
         return kept
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         steps = self._from_signed_compaction(steps)
         body = self._turn_level_fields(steps)
         if steps and steps[-1].role == "assistant" and "resumption" not in body:
@@ -77,7 +77,7 @@ class AnthropicWriter(Writer):
         opening = {"system": [_block(entry) for entry in system]} if system else {}
         return opening | {"messages": self._messages(steps)} | body
 
-    def _messages(self, steps: list[Step]) -> list[Json]:
+    def _messages(self, steps: list[PlannedMessage]) -> list[Json]:
         messages: list[Json] = []
         for before, step in zip((None, *steps), steps, strict=False):
             blocks = [_block(entry) for entry in step.entries]
@@ -91,7 +91,7 @@ class AnthropicWriter(Writer):
             messages.append({"role": step.role, "content": blocks})
         return messages
 
-    def _from_signed_compaction(self, steps: list[Step]) -> list[Step]:
+    def _from_signed_compaction(self, steps: list[PlannedMessage]) -> list[PlannedMessage]:
         """A signed compaction block replaces all before it, and must be the conversation's first block."""
         for at in reversed(range(len(steps))):
             entries = steps[at].entries
@@ -105,26 +105,26 @@ class AnthropicWriter(Writer):
                 return steps[at:]
         return steps
 
-    def _turn_level_fields(self, steps: list[Step]) -> Json:
+    def _turn_level_fields(self, steps: list[PlannedMessage]) -> Json:
         fields: Json = {}
         latest = next((step for step in reversed(steps) if step.role == "assistant"), None)
-        if latest is not None and (container := label(latest.notes, "container", "id")):
+        if latest is not None and (container := optional_str(latest.notes, "container", "id")):
             fields["container"] = container
         if latest is not None and latest is steps[-1] and (token := _resumption_token(latest)):
             fields["resumption"] = {"type": "enabled", "token": token}
         return fields
 
 
-def _resumption_token(step: Step) -> str | None:
-    return label(step.notes, "stop_details", "resumption", "token")
+def _resumption_token(step: PlannedMessage) -> str | None:
+    return optional_str(step.notes, "stop_details", "resumption", "token")
 
 
-def _goes_on(step: Step) -> bool:
+def _goes_on(step: PlannedMessage) -> bool:
     """The next response continued this one, with no message between."""
     return step.turn is not None and (step.turn.stop_reason == "pause" or _resumption_token(step) is not None)
 
 
-def _is_signed_compaction(entry: Entry) -> bool:
+def _is_signed_compaction(entry: PlannedPart) -> bool:
     block = entry.notes.get("block", {})
     return (
         isinstance(entry.part, Native)
@@ -133,7 +133,7 @@ def _is_signed_compaction(entry: Entry) -> bool:
     )
 
 
-def _block(entry: Entry) -> Json:
+def _block(entry: PlannedPart) -> Json:
     part = entry.part
     rest = {key: value for key, value in entry.notes.get("block", {}).items() if key not in _OUTPUT_ONLY}
     block: Json
@@ -157,14 +157,14 @@ def _block(entry: Entry) -> Json:
     return block | rest | ({"cache_control": {"type": "ephemeral"}} if entry.cache else {})
 
 
-def _result_block(result: ToolResult, entry: Entry) -> Json:
+def _result_block(result: ToolResult, entry: PlannedPart) -> Json:
     content = result.content if isinstance(result.content, str) else [_content_block(p) for p in result.content]
     block: Json = {"type": "tool_result", "tool_use_id": result.tool_use_id}
     if content and not (isinstance(content, str) and content.isspace()):
         block["content"] = content
     if result.is_error:
         block["is_error"] = True
-    if entry.call and (toolset := label(entry.call.notes, "block", "toolset_name")):
+    if entry.call and (toolset := optional_str(entry.call.notes, "block", "toolset_name")):
         block["toolset_name"] = toolset
     return block
 

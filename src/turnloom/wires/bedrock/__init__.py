@@ -1,1 +1,12 @@
 """Amazon Bedrock's Converse and ConverseStream."""
+
+from ..base.wire import Wire
+
+WIRE = Wire(
+    name="bedrock",
+    vendor="bedrock",
+    hosts=r"bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com",
+    paths=r"/converse(-stream)?$",
+    class_prefix="Bedrock",
+    framing="event-stream",
+)

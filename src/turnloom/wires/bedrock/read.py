@@ -18,9 +18,21 @@ from ...model.errors import BadInput
 from ...model.events import Delta
 from ...model.parts import Citation, Media
 from ...model.turns import StopReason, Usage
-from ..failures import provider_failure
-from ..fields import Json, arguments_text, blob, count, dig, extras, label, mapping, mappings, string, total
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.failures import provider_failure
+from ..base.fields import (
+    Json,
+    arguments_text,
+    blob,
+    dig,
+    extras,
+    mapping,
+    mappings,
+    optional_int,
+    optional_str,
+    string,
+    total,
+)
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 
 
 class _Struct(msgspec.Struct, gc=False, rename="camel", forbid_unknown_fields=True):
@@ -106,7 +118,7 @@ class BedrockReader(Reader):
             return
         for name in event:
             if name.endswith("Exception"):
-                message = label(event, name, "message") or label(event, name, "Message")
+                message = optional_str(event, name, "message") or optional_str(event, name, "Message")
                 self.builder.fail(provider_failure({"code": name, "message": message}))
                 return
             if name in _EVENTS or name == "metadata":
@@ -122,14 +134,17 @@ class BedrockReader(Reader):
             self.builder.complete()
 
     def usage(self) -> Usage:
-        read, written = count(self._usage, "cacheReadInputTokens"), count(self._usage, "cacheWriteInputTokens")
-        sent = total(count(self._usage, "inputTokens"), read, written)
-        return Usage(sent, count(self._usage, "outputTokens"), read, written)
+        read, written = (
+            optional_int(self._usage, "cacheReadInputTokens"),
+            optional_int(self._usage, "cacheWriteInputTokens"),
+        )
+        sent = total(optional_int(self._usage, "inputTokens"), read, written)
+        return Usage(sent, optional_int(self._usage, "outputTokens"), read, written)
 
     # The message
 
     def _read_event(self, name: str, payload: Json) -> None:
-        builder, index = self.builder, count(payload, "contentBlockIndex")
+        builder, index = self.builder, optional_int(payload, "contentBlockIndex")
         match name:
             case "contentBlockDelta":
                 self._read_delta(index, mapping(payload, "delta"))
@@ -142,7 +157,7 @@ class BedrockReader(Reader):
                 builder.reopen()
                 self._stopped = False
             case "messageStop":
-                self._stop(label(payload, "stopReason"))
+                self._stop(optional_str(payload, "stopReason"))
                 builder.notes["additionalModelResponseFields"] = payload.get("additionalModelResponseFields")
                 self._stopped = True
                 self.read_eof()
@@ -293,14 +308,14 @@ class BedrockReader(Reader):
 
     def _read_image(self, index: int | None, image: MediaDraft | None, fields: Json) -> None:
         if image is None:
-            media = Media(f"image/{label(fields, 'format') or 'png'}", b"")
+            media = Media(f"image/{optional_str(fields, 'format') or 'png'}", b"")
             self._place(index, "image", image := self.builder.open_media(media, {"block": {}}))
         source = mapping(fields, "source")
         if (data := blob(string(source, "bytes"))) is None:
             raise BadInput("an event is malformed: an image's bytes are not base64")
         if data and image.part.url is None:
             image.chunks.append(data)
-        elif (uri := label(source, "s3Location", "uri")) and not image.chunks:
+        elif (uri := optional_str(source, "s3Location", "uri")) and not image.chunks:
             image.update(data=None, url=uri)
             image.notes["location"] = extras(source["s3Location"], ("uri",))
         merge(image.notes["block"], extras(fields, ("format", "source")))
@@ -315,8 +330,8 @@ def _join_base64(pieces: list[str]) -> str:
 
 def _cite(text: TextDraft, citation: Json) -> None:
     text.notes.setdefault("citations", []).append(citation)
-    source, quoted = label(citation, "source") or "", citation.get("sourceContent")
-    url = label(citation, "location", "web", "url") or (source if "://" in source else None)
-    passage = "".join(label(piece, "text") or "" for piece in quoted) if type(quoted) is list else ""
-    title = label(citation, "title") or label(citation, "location", "web", "domain")
+    source, quoted = optional_str(citation, "source") or "", citation.get("sourceContent")
+    url = optional_str(citation, "location", "web", "url") or (source if "://" in source else None)
+    passage = "".join(optional_str(piece, "text") or "" for piece in quoted) if type(quoted) is list else ""
+    title = optional_str(citation, "title") or optional_str(citation, "location", "web", "domain")
     text.citations.append(Citation(url, title, passage or None))

@@ -4,8 +4,8 @@ import re
 from itertools import count
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
-from ..fields import Json, label
-from ..writer import Entry, Step, Target, Writer, base64_of, result_parts, result_text
+from ..base.fields import Json, optional_str
+from ..base.writer import PlannedMessage, PlannedPart, Target, Writer, base64_of, result_parts, result_text
 from .formats import MEDIA
 
 _MAX_NAME = 64
@@ -35,18 +35,18 @@ class BedrockWriter(Writer):
             return False
         return bool(media.data) or (media.url or "").startswith("s3://")
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         calls = {entry.part.id for entry in step.entries if isinstance(entry.part, ToolUse)}
-        answered = {label(entry.notes, "block", "toolResult", "toolUseId") for entry in step.entries}
+        answered = {optional_str(entry.notes, "block", "toolResult", "toolUseId") for entry in step.entries}
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning):
                 return self._objection_to_reasoning(part)
             if isinstance(part, ToolUse) and (part.server or entry.is_answered) and part.id not in answered:
                 return "a server call that was never answered"
             if isinstance(part, Native) and part.type == "toolResult":
-                is_paired = label(entry.notes, "block", "toolResult", "toolUseId") in calls
+                is_paired = optional_str(entry.notes, "block", "toolResult", "toolUseId") in calls
                 return None if is_paired else "the result of a server call that is not sent"
             if isinstance(part, Native) and part.type == "SDK_UNKNOWN_MEMBER":
                 return "a block that boto3 did not know, and did not keep"
@@ -63,11 +63,11 @@ class BedrockWriter(Writer):
             return None
         return "reasoning with no signature" if _CLAUDE.search(self._model) or not reasoning.display_text() else None
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         opening = {"system": self._with_blocks([], system)} if system else {}
         return opening | {"messages": self._messages(steps)}
 
-    def _messages(self, steps: list[Step]) -> list[Json]:
+    def _messages(self, steps: list[PlannedMessage]) -> list[Json]:
         """Roles must alternate, so neighbours are joined, or kept apart by a message that says nothing."""
         messages: list[Json] = []
         after_results = False
@@ -86,26 +86,26 @@ class BedrockWriter(Writer):
             self._with_blocks(messages[-1]["content"], self._captioned(step))
         return messages
 
-    def _may_follow_results(self, step: Step) -> bool:
+    def _may_follow_results(self, step: PlannedMessage) -> bool:
         if _CLAUDE.search(self._model):
             return not any(_kind_of(entry) in ("document", "video") for entry in step.entries)
         return not _RESULTS_STAND_ALONE.search(self._model)
 
-    def _captioned(self, step: Step) -> list[Entry]:
+    def _captioned(self, step: PlannedMessage) -> list[PlannedPart]:
         entries = step.entries
         if "document" not in map(_kind_of, entries) or any(isinstance(entry.part, Text) for entry in entries):
             return entries
         self.report_message(step.message_index, "added", "a caption, because a document needs text")
-        return [Entry(Text("(attached)"), step.message_index, None), *entries]
+        return [PlannedPart(Text("(attached)"), step.message_index, None), *entries]
 
-    def _with_blocks(self, content: list[Json], entries: list[Entry]) -> list[Json]:
+    def _with_blocks(self, content: list[Json], entries: list[PlannedPart]) -> list[Json]:
         for entry in entries:
             content.append(self._block(entry))
             if entry.cache:
                 self._add_cache_point(content, entry)
         return content
 
-    def _add_cache_point(self, content: list[Json], entry: Entry) -> None:
+    def _add_cache_point(self, content: list[Json], entry: PlannedPart) -> None:
         at = len(content)
         while at and any(kind in content[at - 1] for kind in _NO_CACHE_POINT_AFTER):
             at -= 1
@@ -116,7 +116,7 @@ class BedrockWriter(Writer):
             self.report(entry, "changed", "a cache point may not follow a document or a video, so it stands before")
         content.insert(at, {"cachePoint": {"type": "default"}})
 
-    def _block(self, entry: Entry) -> Json:
+    def _block(self, entry: PlannedPart) -> Json:
         part = entry.part
         rest: Json = entry.notes.get("block", {})
         match part:
@@ -137,14 +137,14 @@ class BedrockWriter(Writer):
                 return self._media(part, rest, entry.notes.get("location", {}))
         return rest
 
-    def _name(self, call: Entry) -> str:
+    def _name(self, call: PlannedPart) -> str:
         """Converse checks the names in the history too, even one that its own model made up."""
         name = _NOT_IN_A_NAME.sub("_", call.tool_use.name[:_MAX_NAME])
         if name != call.tool_use.name:
             self.report(call, "renamed", f"the tool's name is not valid here, so it is sent as {name}")
         return name
 
-    def _result(self, result: ToolResult, entry: Entry) -> Json:
+    def _result(self, result: ToolResult, entry: PlannedPart) -> Json:
         has_status = not _NO_RESULT_STATUS.search(self._model)
         content = [{"text": p.text} if isinstance(p, Text) else self._media(p, {}, {}) for p in result_parts(result)]
         if result.is_error and not has_status:
@@ -162,5 +162,5 @@ class BedrockWriter(Writer):
         return {kind: {"format": spelled, **name, "source": source} | rest}
 
 
-def _kind_of(entry: Entry) -> str | None:
+def _kind_of(entry: PlannedPart) -> str | None:
     return MEDIA[entry.part.media_type][0] if isinstance(entry.part, Media) else None

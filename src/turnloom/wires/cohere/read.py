@@ -16,9 +16,20 @@ from ...model.errors import BadInput
 from ...model.events import Delta
 from ...model.parts import Citation
 from ...model.turns import StopReason, Usage
-from ..failures import provider_failure
-from ..fields import Json, arguments_text, count, dig, extras, first, label, mapping, mappings, string
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.failures import provider_failure
+from ..base.fields import (
+    Json,
+    arguments_text,
+    dig,
+    extras,
+    first,
+    mapping,
+    mappings,
+    optional_int,
+    optional_str,
+    string,
+)
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 
 
 class _Struct(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -82,7 +93,7 @@ class CohereReader(Reader):
     @staticmethod
     def recognises(event: Json) -> bool:
         is_body = "finish_reason" in event and type(event.get("message")) is dict
-        return is_body or (label(event, "type") or "").startswith(_EVENTS)
+        return is_body or (optional_str(event, "type") or "").startswith(_EVENTS)
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
@@ -105,16 +116,16 @@ class CohereReader(Reader):
         return draft.grow(text) if text and isinstance(draft, GrowingDraft) and draft.is_open else None
 
     def read(self, event: Json) -> None:
-        kind, index = label(event, "type"), count(event, "index")
+        kind, index = optional_str(event, "type"), optional_int(event, "index")
         if kind is None and "finish_reason" in event:
-            self._read_message(label(event, "id"), mapping(event, "message"))
+            self._read_message(optional_str(event, "id"), mapping(event, "message"))
             self._end_message(event)
         if kind is None or not kind.startswith(_EVENTS):
             return
         delta = mapping(event, "delta")
         message = mapping(delta, "message")
         if kind == "message-start":
-            self._read_message(label(event, "id"), message)
+            self._read_message(optional_str(event, "id"), message)
             return
         merge(self.builder.notes.setdefault("message", {}), extras(message, _MESSAGE_FIELDS))
         match kind:
@@ -144,9 +155,9 @@ class CohereReader(Reader):
     def usage(self) -> Usage:
         def tokens(name: str) -> int | None:
             # Billed units leave out the prompt's template, so they are only a fallback.
-            return first(count(self._usage, "tokens", name), count(self._usage, "billed_units", name))
+            return first(optional_int(self._usage, "tokens", name), optional_int(self._usage, "billed_units", name))
 
-        cached = count(self._usage, "cached_tokens")
+        cached = optional_int(self._usage, "cached_tokens")
         return Usage(tokens("input_tokens"), tokens("output_tokens"), cached, None, tokens("reasoning_tokens"))
 
     # The message
@@ -156,10 +167,10 @@ class CohereReader(Reader):
         self.builder.identify(id, None)
         self.builder.notes["message"] = extras(message, _MESSAGE_FIELDS)
         self._read_plan(string(message, "tool_plan"))
-        text = label(message, "content")
+        text = optional_str(message, "content")
         citations: dict[int | None, list[Json]] = {}
         for citation in _listed(message, "citations"):
-            citations.setdefault(count(citation, "content_index"), []).append(citation)
+            citations.setdefault(optional_int(citation, "content_index"), []).append(citation)
         for position, block in enumerate([{"type": "text", "text": text}] if text else _listed(message, "content")):
             self._start_content(None, block)
             for citation in citations.pop(position, ()):
@@ -173,11 +184,13 @@ class CohereReader(Reader):
 
     def _end_message(self, fields: Json) -> None:
         self._usage = mapping(fields, "usage")
-        finish, error = label(fields, "finish_reason"), label(fields, "error")
+        finish, error = optional_str(fields, "finish_reason"), optional_str(fields, "error")
         self._stop(finish)
         if error or finish in ("ERROR", "TIMEOUT"):
             self.flush()
-            self.builder.fail(provider_failure({"code": label(fields, "error_type") or finish, "message": error}))
+            self.builder.fail(
+                provider_failure({"code": optional_str(fields, "error_type") or finish, "message": error})
+            )
         else:
             self._end()
 
@@ -248,7 +261,7 @@ class CohereReader(Reader):
             shown.citations += _sources_of(citation)
 
     def _cited_part(self, citation: Json) -> Draft | None:
-        kind, position = label(citation, "type"), count(citation, "content_index")
+        kind, position = optional_str(citation, "type"), optional_int(citation, "content_index")
         if kind == "PLAN":
             return self._plan
         if position is not None and position < len(self._content):
@@ -287,9 +300,11 @@ def _listed(message: Json, key: str) -> list[Json]:
 
 def _sources_of(citation: Json) -> list[Citation]:
     """Each source, with the passage that it supports. A document's fields are the application's own."""
-    sources, passage = citation.get("sources"), label(citation, "text")
+    sources, passage = citation.get("sources"), optional_str(citation, "text")
     found = []
     for source in sources if type(sources) is list and sources else [None]:
         fields = dig(source, "document") or dig(source, "tool_output")
-        found.append(Citation(label(fields, "url"), label(fields, "title") or label(source, "id"), passage))
+        found.append(
+            Citation(optional_str(fields, "url"), optional_str(fields, "title") or optional_str(source, "id"), passage)
+        )
     return found

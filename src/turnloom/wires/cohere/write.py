@@ -1,8 +1,8 @@
 """Writes Cohere v2 chat requests."""
 
 from ...model.parts import Media, Reasoning, Text, ToolUse
-from ..fields import Json
-from ..writer import Entry, Step, Writer, result_text, url_of
+from ..base.fields import Json
+from ..base.writer import PlannedMessage, PlannedPart, Writer, result_text, url_of
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/webp", "image/gif", "image/*")
 
@@ -12,10 +12,10 @@ class CohereWriter(Writer):
         fetchable = media.url is None or media.url.startswith(("http://", "https://"))
         return not in_result and fetchable and media.media_type in _IMAGE_TYPES
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         has_calls = any(entry.is_client_call for entry in step.entries)
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning) and not part.display_text():
                 return "reasoning with no text"
@@ -25,7 +25,7 @@ class CohereWriter(Writer):
 
         return self.keep(step.entries, objection)
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         messages = [_message("system", system)] if system else []
         for step in steps:
             if step.role == "assistant":
@@ -37,17 +37,17 @@ class CohereWriter(Writer):
         return {"messages": messages}
 
 
-def _message(role: str, entries: list[Entry]) -> Json:
+def _message(role: str, entries: list[PlannedPart]) -> Json:
     only_text = entries[0].part.as_text() if len(entries) == 1 else None
     return {"role": role, "content": only_text or [_block(entry) for entry in entries]}
 
 
-def _tool_message(entry: Entry) -> Json:
+def _tool_message(entry: PlannedPart) -> Json:
     result = entry.tool_result
     return {"role": "tool", "tool_call_id": result.tool_use_id, "content": result_text(result, mark_error=True)}
 
 
-def _assistant_message(step: Step) -> Json:
+def _assistant_message(step: PlannedMessage) -> Json:
     content: list[Json] = []
     plan, calls, citations = "", [], []
     for entry in step.entries:
@@ -66,12 +66,12 @@ def _assistant_message(step: Step) -> Json:
     return {"role": "assistant"} | {key: value for key, value in fields.items() if value} | unknown
 
 
-def _call(call: ToolUse, entry: Entry) -> Json:
+def _call(call: ToolUse, entry: PlannedPart) -> Json:
     function = {"name": call.name, "arguments": call.arguments, **entry.notes.get("function", {})}
     return {"id": call.id, "type": "function", "function": function, **entry.notes.get("block", {})}
 
 
-def _block(entry: Entry) -> Json:
+def _block(entry: PlannedPart) -> Json:
     rest: Json = entry.notes.get("block", {})
     match entry.part:
         case Text(text=text):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...model.parts import Citation
-from ..fields import Json, dig, label
+from ..base.fields import Json, dig, optional_str
 
 
 def citations_of(candidate: Json) -> list[Citation]:
@@ -14,10 +14,10 @@ def citations_of(candidate: Json) -> list[Citation]:
     for support in _items(grounding, "groundingSupports"):
         for index in _items(support, "groundingChunkIndices"):
             if type(index) is int:
-                passages.setdefault(index, []).append(label(support, "segment", "text"))
+                passages.setdefault(index, []).append(optional_str(support, "segment", "text"))
     found = [(chunk, passage) for index, chunk in enumerate(chunks) for passage in passages.get(index, [None])]
     found += [(source, None) for source in _items(recited, "citationSources") + _items(recited, "citations")]
-    return [Citation(label(source, "uri"), label(source, "title"), passage) for source, passage in found]
+    return [Citation(optional_str(source, "uri"), optional_str(source, "title"), passage) for source, passage in found]
 
 
 def _items(holder: Any, key: str) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from ...model import jsontext
 from ...model.errors import BadInput
 from ...model.limits import MAX_JSON_DEPTH
-from ..fields import Json, string
+from ..base.fields import Json, string
 
 Path = tuple[str | int, ...]
 

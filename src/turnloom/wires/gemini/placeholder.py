@@ -1,14 +1,14 @@
 """Gemini refuses a step whose first call is unsigned, and documents a value to put there. It costs some quality."""
 
 from ...model.parts import Reasoning, ToolUse
-from ..writer import Entry, Step
+from ..base.writer import PlannedMessage, PlannedPart
 
 # The base64 of "skip_thought_signature_validator": the field is bytes.
 PLACEHOLDER = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 PLACEHOLDER_REASON = "a placeholder signature, since Gemini did not sign this step's first call"
 
 
-def needs_placeholder(step: Step) -> Entry | None:
+def needs_placeholder(step: PlannedMessage) -> PlannedPart | None:
     """The step's first call, if it needs one.
 
     Only the latest exchange is checked, but the placeholder stays in older ones too, so that they never change.

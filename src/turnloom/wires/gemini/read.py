@@ -14,8 +14,20 @@ from ...model import jsontext
 from ...model.events import Delta
 from ...model.parts import Citation, Media
 from ...model.turns import StopReason, Usage
-from ..fields import Json, arguments_text, blob, count, dig, extras, label, mapping, mappings, string, total
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.fields import (
+    Json,
+    arguments_text,
+    blob,
+    dig,
+    extras,
+    mapping,
+    mappings,
+    optional_int,
+    optional_str,
+    string,
+    total,
+)
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 from .grounding import citations_of
 from .partial_args import PartialArgs
 
@@ -114,6 +126,10 @@ class GeminiReader(Reader):
     def recognises(event: Json) -> bool:
         return "candidates" in event or "promptFeedback" in event or "usageMetadata" in event
 
+    @staticmethod
+    def recognises_error(event: Json) -> bool:
+        return bool(optional_str(event, "error", "status"))
+
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
             response = _decode_response(payload)
@@ -141,16 +157,16 @@ class GeminiReader(Reader):
         return self._call.grow(jsontext.dump(argument.string_value)[1:-1])
 
     def read(self, event: Json) -> None:
-        self.builder.identify(label(event, "responseId"), label(event, "modelVersion"))
+        self.builder.identify(optional_str(event, "responseId"), optional_str(event, "modelVersion"))
         for candidate in mappings(event, "candidates"):
-            if (count(candidate, "index") or 0) == self._choice:
+            if (optional_int(candidate, "index") or 0) == self._choice:
                 self._read_candidate(candidate)
         counts = mapping(event, "usageMetadata")
-        usage = _Usage(*(count(counts, name) for name in _Usage.__struct_encode_fields__))
+        usage = _Usage(*(optional_int(counts, name) for name in _Usage.__struct_encode_fields__))
         if usage != _NO_USAGE:
             self._usage = usage
         if dig(event, "promptFeedback", "blockReason"):
-            self.builder.stop(label(event, "promptFeedback", "blockReason") or "BLOCKED", "refusal")
+            self.builder.stop(optional_str(event, "promptFeedback", "blockReason") or "BLOCKED", "refusal")
 
     def read_eof(self) -> None:
         if self.builder.raw_stop_reason:
@@ -179,8 +195,8 @@ class GeminiReader(Reader):
             self._read_part(part)
         self.builder.notes |= {key: candidate[key] for key in _CANDIDATE_EXTRAS if candidate.get(key)}
         self._cite(candidate)
-        number = count(candidate, "finishReason")
-        finish = _NUMBERED_FINISHES.get(number, str(number)) if number else label(candidate, "finishReason")
+        number = optional_int(candidate, "finishReason")
+        finish = _NUMBERED_FINISHES.get(number, str(number)) if number else optional_str(candidate, "finishReason")
         if finish != "FINISH_REASON_UNSPECIFIED":
             self._stop(finish)
         if finish == "CONTINUATION":
@@ -261,7 +277,7 @@ class GeminiReader(Reader):
     def _read_server_call(self, key: str, part: Json, signature: str | None) -> None:
         fields = mapping(part, key)
         if key == "toolCall":
-            name, value = label(fields, "toolType") or key, fields.get("args")
+            name, value = optional_str(fields, "toolType") or key, fields.get("args")
             others = extras(fields, ("id", "args") if value else ("id",))
         else:
             name, value = key, {field: fields[field] for field in ("language", "code") if field in fields}
@@ -277,8 +293,8 @@ class GeminiReader(Reader):
     def _read_other(self, part: Json, signature: str | None) -> None:
         self._sign(signature)
         key = "inlineData" if "inlineData" in part else "fileData"
-        media_type = label(part, key, "mimeType") or "application/octet-stream"
-        data, url = blob(label(part, key, "data") or "") or None, label(part, key, "fileUri")
+        media_type = optional_str(part, key, "mimeType") or "application/octet-stream"
+        data, url = blob(optional_str(part, key, "data") or "") or None, optional_str(part, key, "fileUri")
         if bool(data) != bool(url):
             notes = {"part": extras(part, (key,)), "media": extras(part[key], ("mimeType", "data", "fileUri"))}
             self.builder.finish(self.builder.open_media(Media(media_type, data, url), notes))

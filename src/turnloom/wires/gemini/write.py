@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from ...assembly.builder import DERIVED_ID
 from ...model.parts import Media, Reasoning, Text, ToolResult, ToolUse
-from ..fields import Json, label
-from ..writer import Entry, IdRule, Step, Writer, base64_of, result_parts, result_text, runs
+from ..base.fields import Json, optional_str
+from ..base.writer import IdRule, PlannedMessage, PlannedPart, Writer, base64_of, result_parts, result_text, runs
 from .placeholder import PLACEHOLDER, PLACEHOLDER_REASON, needs_placeholder
 
 _RESULT_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
@@ -19,16 +19,16 @@ class GeminiWriter(Writer):
     def takes_system_in_place(self) -> bool:
         return False
 
-    def takes_empty_text(self, text: Entry) -> bool:
+    def takes_empty_text(self, text: PlannedPart) -> bool:
         return bool(text.part.as_text())
 
     def takes_media(self, media: Media, *, in_result: bool) -> bool:
         return not in_result or (media.data is not None and media.media_type in _RESULT_MEDIA)
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         sent = {entry.part_index for entry in step.entries}
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part = entry.part
             if not isinstance(part, Reasoning) or entry.call is not None or part.display_text():
                 return None
@@ -45,9 +45,9 @@ class GeminiWriter(Writer):
         _attach_loose_signatures(entries)
         return entries
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         body: Json = {}
-        while steps and (token := label(steps[-1].notes, "continuationToken")):
+        while steps and (token := optional_str(steps[-1].notes, "continuationToken")):
             # The request is repeated as it was, with the latest token.
             body.setdefault("continuationToken", token)
             self.report_message(steps.pop().message_index, "dropped", "its continuation token stands for it")
@@ -61,7 +61,7 @@ class GeminiWriter(Writer):
         opening = {"systemInstruction": {"parts": self._parts(system, {})}} if system else {}
         return opening | {"contents": contents} | body
 
-    def _signatures(self, steps: list[Step]) -> dict[Entry, str]:
+    def _signatures(self, steps: list[PlannedMessage]) -> dict[PlannedPart, str]:
         """Each signature that rides on another part, by that part's entry."""
         signatures = {}
         for step in steps:
@@ -73,7 +73,7 @@ class GeminiWriter(Writer):
                 self.report(call, "added", PLACEHOLDER_REASON)
         return signatures
 
-    def _parts(self, entries: list[Entry], signatures: dict[Entry, str]) -> list[Json]:
+    def _parts(self, entries: list[PlannedPart], signatures: dict[PlannedPart, str]) -> list[Json]:
         parts = []
         for entry in entries:
             spelled, signature = self._part(entry), signatures.get(entry)
@@ -83,7 +83,7 @@ class GeminiWriter(Writer):
                 )
         return parts
 
-    def _part(self, entry: Entry) -> Json | None:
+    def _part(self, entry: PlannedPart) -> Json | None:
         part = entry.part
         match part:
             case Text():
@@ -106,14 +106,14 @@ class GeminiWriter(Writer):
                 return _media(part, entry.notes.get("media", {}))
         return {}
 
-    def _id(self, call: Entry) -> Json:
+    def _id(self, call: PlannedPart) -> Json:
         """A call that came with no id is paired by name and order, as is a foreign one on Vertex."""
         id = call.tool_use.id
         unwanted = DERIVED_ID.fullmatch(id) or (self.target.provider == "vertex" and not call.is_own)
         return {} if unwanted else {"id": id}
 
 
-def _attach_loose_signatures(entries: list[Entry]) -> None:
+def _attach_loose_signatures(entries: list[PlannedPart]) -> None:
     """A signature with no text and no call of its own rides on the part after it."""
     for entry, following in pairwise(entries):
         part = entry.part
@@ -122,7 +122,7 @@ def _attach_loose_signatures(entries: list[Entry]) -> None:
             entry.call = following
 
 
-def _thought(part: Reasoning, entry: Entry) -> Json | None:
+def _thought(part: Reasoning, entry: PlannedPart) -> Json | None:
     text, rides = part.display_text(), entry.call is not None
     signature = {"thoughtSignature": part.signature} if part.signature and not rides else {}
     if text:

@@ -1,1 +1,11 @@
 """Gemini's Interactions API."""
+
+from ..base.wire import Wire
+
+WIRE = Wire(
+    name="gemini-interactions",
+    vendor="gemini",
+    hosts=r"generativelanguage\.googleapis\.com",
+    paths=r"/interactions(/[^/]+)?$",
+    class_prefix="Interactions",
+)

@@ -11,10 +11,10 @@ from ...assembly.builder import Builder
 from ...assembly.drafts import CallDraft, GrowingDraft
 from ...model.events import Delta
 from ...model.turns import StopReason, Usage
-from ..failures import provider_failure
-from ..fields import Json, count, dig, label, mapping, mappings, total
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
-from .steps import Step, kind_of_step, step_for
+from ..base.failures import provider_failure
+from ..base.fields import Json, dig, mapping, mappings, optional_int, optional_str, total
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from .steps import StepReader, kind_of_step, reader_for_step
 
 
 class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True, tag="text"):
@@ -53,8 +53,8 @@ class InteractionsReader(Reader):
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
-        self._steps: dict[int | None, Step] = {}
-        self._latest: Step | None = None  # Of this request: an SDK continues a long answer in further ones.
+        self._steps: dict[int | None, StepReader] = {}
+        self._latest: StepReader | None = None  # Of this request: an SDK continues a long answer in further ones.
         self._calls: dict[str, CallDraft] = {}
         self._status: str | None = None
         self._step_error: Any = None
@@ -63,7 +63,7 @@ class InteractionsReader(Reader):
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        kind = label(event, "event_type") or ""
+        kind = optional_str(event, "event_type") or ""
         return kind == "error" or kind.startswith(("interaction.", "step.", "content.")) or _is_body(event)
 
     def read_delta(self, payload: bytes) -> Delta | None:
@@ -82,7 +82,7 @@ class InteractionsReader(Reader):
         return draft.grow(text) if draft is not None and text else None
 
     def read(self, event: Json) -> None:
-        index = count(event, "index")
+        index = optional_int(event, "index")
         match event.get("event_type"):
             case "step.delta" | "content.delta":
                 self._read_delta(index, mapping(event, "delta"))
@@ -90,12 +90,12 @@ class InteractionsReader(Reader):
             case "step.start" | "content.start":
                 self._start_step(index, mapping(event, "step") or mapping(event, "content"))
             case "step.stop" | "content.stop":
-                self._stop_step(index, count(event, "step_usage", "total_thought_tokens"))
+                self._stop_step(index, optional_int(event, "step_usage", "total_thought_tokens"))
                 self._take_usage(event.get("usage"))
             case "interaction.created" | "interaction.start":
                 self._start_request(mapping(event, "interaction"))
             case "interaction.status_update":
-                self.builder.identify(label(event, "interaction_id"), None)
+                self.builder.identify(optional_str(event, "interaction_id"), None)
                 self._update(event)
             case "interaction.completed" | "interaction.complete":
                 self._end_request(mapping(event, "interaction"))
@@ -116,11 +116,15 @@ class InteractionsReader(Reader):
 
     def usage(self) -> Usage:
         usage, earlier = self._usage, self._earlier_usage
-        thought = count(usage, "total_thought_tokens")
+        thought = optional_int(usage, "total_thought_tokens")
         return Usage(
-            total(count(usage, "total_input_tokens"), count(usage, "total_tool_use_tokens"), earlier.input_tokens),
-            total(count(usage, "total_output_tokens"), thought, earlier.output_tokens),
-            total(count(usage, "total_cached_tokens"), earlier.cache_read_tokens),
+            total(
+                optional_int(usage, "total_input_tokens"),
+                optional_int(usage, "total_tool_use_tokens"),
+                earlier.input_tokens,
+            ),
+            total(optional_int(usage, "total_output_tokens"), thought, earlier.output_tokens),
+            total(optional_int(usage, "total_cached_tokens"), earlier.cache_read_tokens),
             None,
             total(thought, earlier.reasoning_tokens),
         )
@@ -134,12 +138,12 @@ class InteractionsReader(Reader):
         self._earlier_usage, self._usage = self.usage(), {}
         self.builder.stop(None, None)
         # The last id is the one that `previous_interaction_id` needs.
-        self.builder.id = label(interaction, "id") or self.builder.id
-        self.builder.identify(None, label(interaction, "model") or label(interaction, "agent"))
+        self.builder.id = optional_str(interaction, "id") or self.builder.id
+        self.builder.identify(None, optional_str(interaction, "model") or optional_str(interaction, "agent"))
         self._update(interaction)
 
     def _update(self, fields: Json) -> None:
-        self._status = label(fields, "status")
+        self._status = optional_str(fields, "status")
         self._take_usage(fields.get("usage"))
         self.builder.notes |= {key: fields[key] for key in ("continuation_token", "environment_id") if fields.get(key)}
 
@@ -148,7 +152,9 @@ class InteractionsReader(Reader):
             self._usage = usage
 
     def _end_request(self, interaction: Json) -> None:
-        self.builder.identify(label(interaction, "id"), label(interaction, "model") or label(interaction, "agent"))
+        self.builder.identify(
+            optional_str(interaction, "id"), optional_str(interaction, "model") or optional_str(interaction, "agent")
+        )
         if self._latest is None:  # Otherwise the deltas are the record.
             for step in mappings(interaction, "steps") or mappings(interaction, "outputs"):
                 self._start_step(None, step)
@@ -174,11 +180,11 @@ class InteractionsReader(Reader):
 
     # Steps
 
-    def _start_step(self, index: int | None, fields: Json) -> Step:
+    def _start_step(self, index: int | None, fields: Json) -> StepReader:
         self.flush()
         self._stop_step(index)
         self._step_error = fields.get("error") or self._step_error
-        step = self._steps[index] = self._latest = step_for(self.builder, fields, self._calls)
+        step = self._steps[index] = self._latest = reader_for_step(self.builder, fields, self._calls)
         return step
 
     def _read_delta(self, index: int | None, delta: Json) -> None:

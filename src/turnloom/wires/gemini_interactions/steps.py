@@ -11,7 +11,7 @@ from ...assembly.drafts import CallDraft, Draft, MediaDraft, ReasoningDraft, Tex
 from ...assembly.notes import Notes, merge
 from ...model.errors import BadInput
 from ...model.parts import Citation, Media
-from ..fields import Json, arguments_text, blob, extras, label, mapping, mappings, string
+from ..base.fields import Json, arguments_text, blob, extras, mapping, mappings, optional_str, string
 
 MEDIA_KINDS = ("image", "audio", "video", "document")
 _OUTPUT = ("text", "text_annotation_delta", "image_annotation_delta", *MEDIA_KINDS)
@@ -29,7 +29,7 @@ def kind_of_step(delta: Json) -> str:
     return _STEP_OF_DELTA.get(kind, kind)
 
 
-class Step:
+class StepReader:
     # The open parts that plain deltas grow.
     text: TextDraft | None = None
     summary: ReasoningDraft | None = None
@@ -55,7 +55,7 @@ class Step:
         raise NotImplementedError
 
 
-def step_for(builder: Builder, fields: Json, calls: dict[str, CallDraft]) -> Step:
+def reader_for_step(builder: Builder, fields: Json, calls: dict[str, CallDraft]) -> StepReader:
     kind = string(fields, "type")
     if kind == "thought":
         return _Thought(builder, fields)
@@ -64,7 +64,7 @@ def step_for(builder: Builder, fields: Json, calls: dict[str, CallDraft]) -> Ste
     return _Output(builder, fields) if kind == "model_output" else _Tool(builder, fields, calls)
 
 
-class _Thought(Step):
+class _Thought(StepReader):
     summary: ReasoningDraft
 
     def __init__(self, builder: Builder, fields: Json) -> None:
@@ -75,7 +75,7 @@ class _Thought(Step):
         self._sign(string(fields, "signature"))
         for content in mappings(fields, "summary"):
             # Entries that were once deltas bring their own spacing, and are joined as the deltas are.
-            pieces, text = self.summary.pieces, label(content, "text")
+            pieces, text = self.summary.pieces, optional_str(content, "text")
             if pieces and text and not (pieces[-1][-1].isspace() or text[0].isspace()):
                 builder.separate_summary(self.summary)
             self._summarise(content)
@@ -106,7 +106,7 @@ class _Thought(Step):
             self.summary.update(signature=self._signature[0])
 
 
-class _Output(Step):
+class _Output(StepReader):
     """Content has no index: a delta continues the part before it if that is of its type."""
 
     def __init__(self, builder: Builder, fields: Json) -> None:
@@ -162,7 +162,11 @@ class _Output(Step):
 
     def _read_media(self, kind: str, delta: Json) -> bool:
         """Whether the delta is media that our type can hold. Neighbours are pieces of one file."""
-        data, url, media_type = blob(string(delta, "data")), label(delta, "uri"), label(delta, "mime_type")
+        data, url, media_type = (
+            blob(string(delta, "data")),
+            optional_str(delta, "uri"),
+            optional_str(delta, "mime_type"),
+        )
         held = self._open if self._open_kind == kind else None
         if data is None or (data and url) or (held is not None and not isinstance(held, MediaDraft)):
             return False
@@ -177,7 +181,7 @@ class _Output(Step):
         return True
 
 
-class _Tool(Step):
+class _Tool(StepReader):
     """A call, a result, or a step of a type that we do not know.
 
     A server's step starts as little more than an id, and its first delta brings the rest. Its part waits for that
@@ -212,7 +216,7 @@ class _Tool(Step):
             return
         builder, kind, fields = self.builder, self._kind, self._fields
         server = kind != "function_call"
-        if not server or (kind.endswith("_call") and label(fields, "id")):
+        if not server or (kind.endswith("_call") and optional_str(fields, "id")):
             name = string(fields, "name") or (kind if server else "")
             id = string(fields, "id") or builder.derive_id(name)
             notes = self._sign(fields, id) | {"step": extras(fields, ("id", "arguments", "signature"))}
@@ -223,7 +227,7 @@ class _Tool(Step):
             self._draft = self.call = self._calls[id] = builder.open_call(id, name, server=server, notes=notes)
             self._whole_arguments = arguments_text(fields.get("arguments"))
             return
-        if (call := self._calls.get(label(fields, "call_id") or "")) is not None:
+        if (call := self._calls.get(optional_str(fields, "call_id") or "")) is not None:
             builder.void(call)  # An agent may run even a function itself.
             call.notes["answered"] = True
         self._draft = builder.open_native(kind, self._sign(fields, None) | {"step": extras(fields, ("signature",))})
@@ -260,7 +264,13 @@ def _without_placeholder(fields: Json, typed: tuple[str, ...]) -> Json:
 
 
 def _citation(annotation: Json) -> Citation | None:
-    source = label(annotation, "source") or ""
-    url = label(annotation, "url") or label(annotation, "document_uri") or (source if "://" in source[:12] else None)
-    title = label(annotation, "title") or label(annotation, "file_name") or label(annotation, "name")
+    source = optional_str(annotation, "source") or ""
+    url = (
+        optional_str(annotation, "url")
+        or optional_str(annotation, "document_uri")
+        or (source if "://" in source[:12] else None)
+    )
+    title = (
+        optional_str(annotation, "title") or optional_str(annotation, "file_name") or optional_str(annotation, "name")
+    )
     return Citation(url, title, source if source and source != url else None) if url or title else None

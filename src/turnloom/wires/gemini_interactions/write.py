@@ -3,9 +3,9 @@
 import re
 
 from ...model.parts import Media, Native, Reasoning, Summary, Text, ToolResult, ToolUse
-from ..fields import Json, label
+from ..base.fields import Json, optional_str
+from ..base.writer import IdRule, PlannedMessage, PlannedPart, Writer, base64_of
 from ..gemini.placeholder import PLACEHOLDER, PLACEHOLDER_REASON
-from ..writer import Entry, IdRule, Step, Writer, base64_of
 from .steps import MEDIA_KINDS
 
 _NEVER_SENT_BACK = {
@@ -23,10 +23,10 @@ class InteractionsWriter(Writer):
     def takes_media(self, media: Media, *, in_result: bool) -> bool:
         return not in_result or _kind_of(media) in ("image", "document")
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         signatures = {entry.notes.get("rides") for entry in step.entries if isinstance(entry.part, Reasoning)}
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning):
                 return None if part.signature else "a thought with no signature"
@@ -34,7 +34,7 @@ class InteractionsWriter(Writer):
                 return None if part.data or part.url else "media with no data"
             if not entry.is_client_call and "signed" in entry.notes and entry.notes["signed"] not in signatures:
                 return "a server's step whose signature is not sent"
-            return _NEVER_SENT_BACK.get(label(entry.notes, "step", "type") or "")
+            return _NEVER_SENT_BACK.get(optional_str(entry.notes, "step", "type") or "")
 
         entries = self._in_pairs(self.keep(step.entries, objection), step)
         carriers = {entry.notes["signed"]: entry for entry in entries if "signed" in entry.notes}
@@ -43,14 +43,14 @@ class InteractionsWriter(Writer):
         lost = "the step that this signature came with is not sent"
         return self.keep(entries, lambda entry: lost if "rides" in entry.notes and entry.call is None else None)
 
-    def _in_pairs(self, entries: list[Entry], step: Step) -> list[Entry]:
+    def _in_pairs(self, entries: list[PlannedPart], step: PlannedMessage) -> list[PlannedPart]:
         """Drops a server's result without its call, and a call whose result was lost or will never come."""
         calls = {entry.part.id for entry in entries if isinstance(entry.part, ToolUse)}
-        answered = {label(entry.notes, "step", "call_id") for entry in entries}
+        answered = {optional_str(entry.notes, "step", "call_id") for entry in entries}
         finished = step.turn is not None and step.turn.status == "complete" and step.turn.stop_reason != "length"
 
-        def objection(entry: Entry) -> str | None:
-            part, call_id = entry.part, label(entry.notes, "step", "call_id")
+        def objection(entry: PlannedPart) -> str | None:
+            part, call_id = entry.part, optional_str(entry.notes, "step", "call_id")
             if isinstance(part, Native) and call_id and call_id not in calls:
                 return "the result of a call that is not sent"
             lacks_result = isinstance(part, ToolUse) and part.id not in answered
@@ -60,9 +60,9 @@ class InteractionsWriter(Writer):
 
         return self.keep(entries, objection)
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         closing: Json = {}
-        while steps and (token := label(steps[-1].notes, "continuation_token")):
+        while steps and (token := optional_str(steps[-1].notes, "continuation_token")):
             if steps[-1].turn is None or steps[-1].turn.stop_reason != "pause":
                 break
             # The request is repeated as it was, with the latest token.
@@ -81,7 +81,7 @@ class InteractionsWriter(Writer):
         instruction = "\n\n".join(entry.part.as_text() or "" for entry in system)
         return ({"system_instruction": instruction} if system else {}) | {"input": written} | closing
 
-    def _model_steps(self, entries: list[Entry]) -> list[Json]:
+    def _model_steps(self, entries: list[PlannedPart]) -> list[Json]:
         signatures = {e.call: e.part.signature for e in entries if isinstance(e.part, Reasoning) and e.call}
         written: list[Json] = []
         signed = False  # A thought or a call so far has a signature, which covers the calls after it.
@@ -106,7 +106,7 @@ class InteractionsWriter(Writer):
         return written
 
 
-def _thought(thought: Reasoning, entry: Entry) -> Json:
+def _thought(thought: Reasoning, entry: PlannedPart) -> Json:
     texts = thought.text.parts if isinstance(thought.text, Summary) else (thought.display_text(),)
     summary = [{"type": "text", "text": text} for text in texts if text] + entry.notes.get("summary", [])
     return {"type": "thought", "signature": thought.signature} | ({"summary": summary} if summary else {})
@@ -120,7 +120,7 @@ def _tool_step(part: ToolUse | Native, rest: Json) -> Json:
     return {"type": "function_call", "id": part.id, "name": part.name, "arguments": part.input} | rest
 
 
-def _result(result: ToolResult, entry: Entry) -> Json:
+def _result(result: ToolResult, entry: PlannedPart) -> Json:
     content = result.content if isinstance(result.content, str) else [_content(part) for part in result.content]
     name = {"name": entry.call.tool_use.name} if entry.call else {}
     step = {"type": "function_result", "call_id": result.tool_use_id, **name, "result": content}

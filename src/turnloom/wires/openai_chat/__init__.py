@@ -1,1 +1,12 @@
 """OpenAI Chat Completions and its dialects."""
+
+from ..base.wire import Wire
+
+WIRE = Wire(
+    name="openai-chat",
+    vendor="openai",
+    hosts=r"(\w+\.)?api\.openai\.com",
+    paths=r"/chat/completions$",
+    class_prefix="Chat",
+    call_ids_come_late=True,
+)

@@ -1,17 +1,17 @@
 """One assistant message. Chat cannot express order among reasoning, text and calls, so each kind goes to its field."""
 
 from ...model.parts import Media, Native, Reasoning, Summary, Text, ToolUse
-from ..fields import Json, label
+from ..base.fields import Json, optional_str
+from ..base.writer import PlannedMessage, PlannedPart, url_of
 from ..gemini.placeholder import PLACEHOLDER, needs_placeholder
-from ..writer import Entry, Step, url_of
 from .calls import SIGNATURE_PATHS
+from .content import PLAIN_REASONING_FIELDS
 from .dialects import Dialect
-from .flow import PLAIN_REASONING_FIELDS
 
 
-def reasoning_field(part: Reasoning, entry: Entry, dialect: Dialect) -> str | None:
+def reasoning_field(part: Reasoning, entry: PlannedPart, dialect: Dialect) -> str | None:
     """Where this reasoning goes, or `None` if the provider has no place for it."""
-    came_in = label(entry.notes, "field")
+    came_in = optional_str(entry.notes, "field")
     if came_in is not None and came_in not in PLAIN_REASONING_FIELDS:
         return came_in
     if part.signature and (part.bound_tool_call_id or dialect.signs_calls):
@@ -24,12 +24,12 @@ def reasoning_field(part: Reasoning, entry: Entry, dialect: Dialect) -> str | No
 
 
 class AssistantMessage:
-    def __init__(self, step: Step, dialect: Dialect) -> None:
+    def __init__(self, step: PlannedMessage, dialect: Dialect) -> None:
         self._dialect = dialect
         self._content: list[Json] = []
         self._fields: Json = {}
         self._texts: dict[str, list[str]] = {}  # The pieces of each field that is a string.
-        self.calls: dict[Entry | None, Json] = {
+        self.calls: dict[PlannedPart | None, Json] = {
             e: _call(e.part, e) for e in step.entries if isinstance(e.part, ToolUse)
         }
         for entry in step.entries:
@@ -54,9 +54,9 @@ class AssistantMessage:
             message.setdefault(self._dialect.reasoning_field, "")
         return message | {key: value for key, value in self._unknown.items() if key not in message}
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: PlannedPart) -> None:
         part, notes = entry.part, entry.notes
-        if audio_id := label(notes, "audio", "id"):
+        if audio_id := optional_str(notes, "audio", "id"):
             self._fields["audio"] = {"id": audio_id}
         if isinstance(part, Text):
             if part.refusal and entry.is_own:
@@ -77,7 +77,7 @@ class AssistantMessage:
         entries: list[Json] = self._content if field == "content" else self._fields.setdefault(field, [])
         return entries
 
-    def _add_reasoning(self, part: Reasoning, entry: Entry) -> None:
+    def _add_reasoning(self, part: Reasoning, entry: PlannedPart) -> None:
         field, text = reasoning_field(part, entry, self._dialect), part.display_text() or ""
         rest: Json = entry.notes.get("entry", {})
         mirrors: list[str] = entry.notes.get("mirrors", [])
@@ -114,7 +114,7 @@ def _detail(part: Reasoning) -> Json:
     return {"type": f"reasoning.{key}", key: part.display_text() or "", **id}
 
 
-def _call(call: ToolUse, entry: Entry) -> Json:
+def _call(call: ToolUse, entry: PlannedPart) -> Json:
     kind, key = ("custom", "input") if isinstance(call.input, str) else ("function", "arguments")
     return {"id": call.id, "type": kind, kind: {"name": call.name, key: call.arguments}, **entry.notes.get("call", {})}
 

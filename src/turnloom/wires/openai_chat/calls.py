@@ -9,8 +9,8 @@ from itertools import pairwise
 from ...assembly.builder import THOUGHT_IN_ID, Builder
 from ...assembly.drafts import CallDraft, ReasoningDraft, parse_arguments
 from ...model.jsontext import NotJson
-from ..fields import Json, arguments_text, count, dig, extras, label, mapping, string
-from .flow import Flow
+from ..base.fields import Json, arguments_text, dig, extras, mapping, optional_int, optional_str, string
+from .content import ContentTracker
 
 # Where a signature may ride on a call.
 SIGNATURE_PATHS = {
@@ -20,9 +20,9 @@ SIGNATURE_PATHS = {
 
 
 class Calls:
-    def __init__(self, builder: Builder, flow: Flow) -> None:
+    def __init__(self, builder: Builder, content: ContentTracker) -> None:
         self._builder = builder
-        self._flow = flow
+        self._content = content
         self.by_index: dict[int | None, CallDraft] = {}
         self._by_id: dict[str, CallDraft] = {}
         self._all: list[CallDraft] = []
@@ -34,9 +34,11 @@ class Calls:
         is_custom = fragment.get("custom") is not None
         function = mapping(fragment, "custom" if is_custom else "function")
         id, _, packed = string(fragment, "id").partition(THOUGHT_IN_ID)
-        index, name = count(fragment, "index"), string(function, "name")
+        index, name = optional_int(fragment, "index"), string(function, "name")
         arguments = arguments_text(function.get("input" if is_custom else "arguments"))
-        signatures = {field: label(fragment, field, *path) for field, path in SIGNATURE_PATHS.items()} | {"id": packed}
+        signatures = {field: optional_str(fragment, field, *path) for field, path in SIGNATURE_PATHS.items()} | {
+            "id": packed
+        }
         call = self._find(index, id, name, arguments)
         if call is None:
             if not (id or name or arguments):
@@ -65,7 +67,7 @@ class Calls:
         return call if call is not None and not call.part.name else None
 
     def _open(self, id: str, name: str, signatures: dict[str, str | None], *, is_free_text: bool) -> CallDraft:
-        self._flow.move_on()
+        self._content.move_on()
         call_id = id or self._builder.derive_id(name)
         signed = self._sign(call_id, signatures, None)
         call = self._builder.open_call(call_id, name, is_free_text=is_free_text, notes={"call": {}})
@@ -99,17 +101,17 @@ class Calls:
 
     def read_executed(self, tool: Json) -> None:
         """A tool that Groq ran itself. It is announced, then repeated with its output."""
-        index, name = count(tool, "index"), label(tool, "name") or label(tool, "type") or "tool"
+        index, name = optional_int(tool, "index"), optional_str(tool, "name") or optional_str(tool, "type") or "tool"
         arguments = arguments_text(tool.get("arguments"))
         call = self._executed.get(index)
         if call is None or (call.part.name, call.part.arguments) != (name, arguments):
-            self._flow.move_on()
+            self._content.move_on()
             call = self._executed[index] = self._builder.open_call(None, name, server=True)
             self._builder.append(call, arguments)
             self._builder.finish(call)
         call.notes["executed"] = extras(tool, ("name", "arguments"))
 
-    def untangle(self) -> None:
+    def repair_duplicated_arguments(self) -> None:
         """Mends arguments that a server sent twice over. Never call it after a token limit: they may just be cut."""
         for call in self._all:
             pieces = call.pieces

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from ..writer import IdRule
+from ..base.writer import IdRule
 
 
 class Dialect(Struct, frozen=True, kw_only=True):

@@ -14,13 +14,13 @@ from ...model.errors import Failure
 from ...model.events import Delta
 from ...model.parts import Citation, Media
 from ...model.turns import StopReason, Usage
-from ..citations import annotation_citation
-from ..failures import provider_failure
-from ..fields import Json, blob, count, dig, extras, first, label, mapping, mappings, string
-from ..media import inline_media
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.citations import annotation_citation
+from ..base.failures import provider_failure
+from ..base.fields import Json, blob, dig, extras, first, mapping, mappings, optional_int, optional_str, string
+from ..base.media import inline_media
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 from .calls import Calls
-from .flow import PLAIN_REASONING_FIELDS, Flow
+from .content import PLAIN_REASONING_FIELDS, ContentTracker
 
 
 class _Function(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -100,8 +100,8 @@ class ChatReader(Reader):
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
         self._choice = options.choice
-        self._flow = Flow(builder, options.think_tags)
-        self._calls = Calls(builder, self._flow)
+        self._content = ContentTracker(builder, options.think_tags)
+        self._calls = Calls(builder, self._content)
         self._content_lane: GrowingDraft | None = None
         self._reasoning_content_lane: GrowingDraft | None = None
         self._reasoning_lane: GrowingDraft | None = None
@@ -113,7 +113,12 @@ class ChatReader(Reader):
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        return "choices" in event or (label(event, "object") or "").startswith("chat.completion")
+        return "choices" in event or (optional_str(event, "object") or "").startswith("chat.completion")
+
+    @staticmethod
+    def recognises_error(event: Json) -> bool:
+        # Most servers speak this wire, so it takes every error but Google's, which names a status.
+        return not optional_str(event, "error", "status")
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
@@ -138,13 +143,13 @@ class ChatReader(Reader):
         return None
 
     def read(self, event: Json) -> None:
-        self.builder.identify(label(event, "id"), label(event, "model"))
+        self.builder.identify(optional_str(event, "id"), optional_str(event, "model"))
         usage = event.get("usage") or dig(event, "x_groq", "usage")
         if type(usage) is dict:
             self._usage = usage
         self._read_sources(event)
         for choice in mappings(event, "choices"):
-            if (count(choice, "index") or 0) == self._choice:
+            if (optional_int(choice, "index") or 0) == self._choice:
                 self._read_choice(choice, failing=bool(event.get("error")))
         if error := dig(event, "x_groq", "error"):
             self.builder.fail(provider_failure(error))
@@ -159,7 +164,7 @@ class ChatReader(Reader):
             self._find_lanes()
 
     def flush(self) -> None:
-        self._flow.flush()
+        self._content.flush()
 
     def read_eof(self) -> None:
         if self.builder.raw_stop_reason:
@@ -167,37 +172,43 @@ class ChatReader(Reader):
 
     def usage(self) -> Usage:
         usage = self._usage
-        prompt, completion = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        prompt, completion = optional_int(usage, "prompt_tokens"), optional_int(usage, "completion_tokens")
         reasoning = first(
-            count(usage, "completion_tokens_details", "reasoning_tokens"), count(usage, "reasoning_tokens")
+            optional_int(usage, "completion_tokens_details", "reasoning_tokens"),
+            optional_int(usage, "reasoning_tokens"),
         )
         if (
             completion is not None
             and reasoning
-            and count(usage, "total_tokens") == (prompt or 0) + completion + reasoning
+            and optional_int(usage, "total_tokens") == (prompt or 0) + completion + reasoning
         ):
             completion += reasoning  # xAI leaves reasoning out of the completion, as its total shows.
         details = usage.get("prompt_tokens_details")
-        read = (count(usage, key) for key in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens"))
-        written = (count(details, "cache_creation_input_tokens"), count(usage, "cache_creation_input_tokens"))
+        read = (
+            optional_int(usage, key) for key in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens")
+        )
+        written = (
+            optional_int(details, "cache_creation_input_tokens"),
+            optional_int(usage, "cache_creation_input_tokens"),
+        )
         return Usage(
             prompt,
             completion,
-            first(count(details, "cached_tokens"), *read, count(usage, "num_cached_tokens")),
-            first(count(details, "cache_write_tokens"), *written),
+            first(optional_int(details, "cached_tokens"), *read, optional_int(usage, "num_cached_tokens")),
+            first(optional_int(details, "cache_write_tokens"), *written),
             reasoning,
         )
 
     def _complete(self) -> None:
         self.flush()
         if self.builder.stop_reason != "length":
-            self._calls.untangle()
+            self._calls.repair_duplicated_arguments()
         self.builder.complete()
 
     def _find_lanes(self) -> None:
-        self._content_lane = self._flow.lane("content")
-        self._reasoning_content_lane = self._flow.lane("reasoning_content")
-        self._reasoning_lane = self._flow.lane("reasoning")
+        self._content_lane = self._content.lane("content")
+        self._reasoning_content_lane = self._content.lane("reasoning_content")
+        self._reasoning_lane = self._content.lane("reasoning")
 
     def _read_choice(self, choice: Json, *, failing: bool) -> None:
         self._has_choice = True
@@ -206,13 +217,13 @@ class ChatReader(Reader):
         elif not self.builder.drafts and choice.get("message") is not None:
             self._read_delta(mapping(choice, "message"), whole=True)
             self.builder.stop("stop", "end")
-        elif text := label(choice, "text"):
+        elif text := optional_str(choice, "text"):
             # The older Completions API has no messages, so its text is no Chat content. It is kept all the same.
             self._completion = self._completion or self.builder.open_native("text_completion", {"entry": {}})
             merge(self._completion.notes["entry"], {"text": text})
         if type(choice.get("usage")) is dict:
             self._usage = choice["usage"]
-        finish = label(choice, "finish_reason")
+        finish = optional_str(choice, "finish_reason")
         self._stop(finish)
         if not failing and (choice.get("error") or finish in _FAILED_FINISHES):
             self.flush()
@@ -220,19 +231,19 @@ class ChatReader(Reader):
             self.builder.fail(provider_failure(choice["error"]) if choice.get("error") else unexplained)
 
     def _read_delta(self, delta: Json, *, whole: bool) -> None:
-        flow = self._flow
-        flow.reasoning(delta)
-        if opaque := label(delta, "reasoning_opaque"):
-            flow.opaque({"field": "reasoning_opaque"}, encrypted=opaque)
+        content = self._content
+        content.reasoning(delta)
+        if opaque := optional_str(delta, "reasoning_opaque"):
+            content.opaque({"field": "reasoning_opaque"}, encrypted=opaque)
         if type(delta.get("content")) is list:
             self._read_content_list(mappings(delta, "content"))
         else:
-            flow.content(string(delta, "content"))
-        flow.text(string(delta, "refusal"), refusal=True)
+            content.content(string(delta, "content"))
+        content.text(string(delta, "refusal"), refusal=True)
         if delta.keys() <= _PROSE_FIELDS:
             return
         for annotation in mappings(delta, "annotations"):
-            flow.cite(annotation_citation(annotation))
+            content.cite(annotation_citation(annotation))
         self._read_audio(mapping(delta, "audio"))
         for image in mappings(delta, "images"):
             self._read_image("images", image)
@@ -242,8 +253,8 @@ class ChatReader(Reader):
             self._calls.read(fragment | {"index": position} if whole else fragment)
         if function := mapping(delta, "function_call"):
             self._calls.read({"function": function}, legacy=True)
-        if signature := label(delta, "extra_content", "google", "thought_signature"):
-            flow.move_on()
+        if signature := optional_str(delta, "extra_content", "google", "thought_signature"):
+            content.move_on()
             self.builder.finish(self.builder.open_reasoning(signature=signature, notes={"field": "extra_content"}))
         if unknown := {key: value for key, value in extras(delta, _KNOWN_FIELDS).items() if value}:
             merge(self.builder.notes.setdefault("message", {}), unknown)
@@ -252,28 +263,28 @@ class ChatReader(Reader):
         for chunk in chunks:
             match chunk.get("type"):
                 case "text":
-                    self._flow.content(string(chunk, "text"))
+                    self._content.content(string(chunk, "text"))
                 case "thinking":
-                    self._flow.thinking_chunk(chunk)
+                    self._content.thinking_chunk(chunk)
                 case "image_url":
                     self._read_image("content", chunk)
                 case _:
-                    self._flow.native("content", chunk)
+                    self._content.native("content", chunk)
 
     def _read_image(self, field: str, image: Json) -> None:
-        url = label(image, "image_url", "url") or label(image, "image_url") or ""
+        url = optional_str(image, "image_url", "url") or optional_str(image, "image_url") or ""
         media = inline_media(url) or (Media("image/*", url=url) if url.startswith("http") else None)
         if media is None:
-            self._flow.native(field, image)
+            self._content.native(field, image)
             return
-        self._flow.move_on()
+        self._content.move_on()
         self.builder.finish(self.builder.open_media(media, {"field": field}))
 
     def _read_audio(self, audio: Json) -> None:
-        if id := label(audio, "id"):
+        if id := optional_str(audio, "id"):
             self._audio_id["id"] = id
         if transcript := string(audio, "transcript"):
-            self._flow.transcript(transcript, self._audio_id)
+            self._content.transcript(transcript, self._audio_id)
         if data := blob(string(audio, "data")):
             if self._audio is None or not self._audio.is_open:
                 self._audio = self.builder.open_media(Media("audio/pcm", b""), {"audio": self._audio_id})
@@ -283,4 +294,4 @@ class ChatReader(Reader):
         """Perplexity lists its sources beside the choices."""
         sources: Any = event.get("search_results") or event.get("citations")
         for source in sources if type(sources) is list else ():
-            self._flow.cite(Citation(source) if type(source) is str else annotation_citation(source))
+            self._content.cite(Citation(source) if type(source) is str else annotation_citation(source))

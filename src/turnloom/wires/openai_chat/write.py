@@ -1,10 +1,20 @@
 """Writes Chat Completions requests, in the dialect of the provider."""
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolUse
-from ..fields import Json
+from ..base.fields import Json
+from ..base.media import file_name
+from ..base.writer import (
+    IdRule,
+    PlannedMessage,
+    PlannedPart,
+    Target,
+    Writer,
+    base64_of,
+    result_parts,
+    result_text,
+    url_of,
+)
 from ..gemini.placeholder import PLACEHOLDER_REASON
-from ..media import file_name
-from ..writer import Entry, IdRule, Step, Target, Writer, base64_of, result_parts, result_text, url_of
 from .assistant import AssistantMessage, reasoning_field
 from .dialects import dialect_of
 
@@ -20,10 +30,10 @@ class ChatWriter(Writer):
     def id_rule(self) -> IdRule:
         return self._dialect.ids
 
-    def takes_free_text(self, call: Entry) -> bool:
+    def takes_free_text(self, call: PlannedPart) -> bool:
         return call.is_own
 
-    def takes_empty_text(self, text: Entry) -> bool:
+    def takes_empty_text(self, text: PlannedPart) -> bool:
         return bool(text.part.as_text())
 
     def takes_media(self, media: Media, *, in_result: bool) -> bool:
@@ -31,7 +41,7 @@ class ChatWriter(Writer):
             return True
         return media.data is not None and (media.media_type in (*_AUDIO_FORMATS, "application/pdf"))
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         entries = self.keep(step.entries, self._objection)
         if any(map(_makes_a_message, entries)):
             if step.notes.get("message") and not self._dialect.unknown_fields:
@@ -39,7 +49,7 @@ class ChatWriter(Writer):
             return entries
         return self.keep(entries, lambda entry: "a Chat message needs text or a call")
 
-    def _objection(self, entry: Entry) -> str | None:
+    def _objection(self, entry: PlannedPart) -> str | None:
         part = entry.part
         if isinstance(part, Reasoning) and reasoning_field(part, entry, self._dialect) is None:
             return f"{self.target.provider} has no Chat field that takes this reasoning"
@@ -47,7 +57,7 @@ class ChatWriter(Writer):
             return "this part is output only"
         return "an assistant message cannot hold media" if isinstance(part, Media) and not entry.notes else None
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         messages = [self._message("system", system)] if system else []
         turn: AssistantMessage | None = None
         for step in steps:
@@ -67,7 +77,7 @@ class ChatWriter(Writer):
     def takes_system_in_place(self) -> bool:
         return not self._dialect.strict_roles
 
-    def _append(self, messages: list[Json], message: Json, step: Step) -> None:
+    def _append(self, messages: list[Json], message: Json, step: PlannedMessage) -> None:
         roles = (messages[-1]["role"] if messages else None, message["role"])
         if self._dialect.strict_roles and roles in (("tool", "user"), ("assistant", "assistant")):
             filler = self.filler(step.message_index, f"{self.target.provider} refuses {roles[1]} after {roles[0]}")
@@ -75,7 +85,7 @@ class ChatWriter(Writer):
             messages.append({"role": role, "content": filler.entries[0].part.as_text()})
         messages.append(message)
 
-    def _message(self, role: str, entries: list[Entry]) -> Json:
+    def _message(self, role: str, entries: list[PlannedPart]) -> Json:
         parts = [entry.part for entry in entries if isinstance(entry.part, Text | Media)]
         if role == "system" or (len(parts) == 1 and isinstance(parts[0], Text)):
             content: str | list[Json] = "\n\n".join(part.as_text() or "" for part in parts)
@@ -83,7 +93,7 @@ class ChatWriter(Writer):
             content = [_content_part(part) for part in parts]
         return self._marked({"role": role, "content": content}, entries)
 
-    def _result(self, entry: Entry, turn: AssistantMessage) -> Json:
+    def _result(self, entry: PlannedPart, turn: AssistantMessage) -> Json:
         result, call = entry.tool_result, turn.calls[entry.call]
         text = result_text(result, mark_error=True)
         if not text and not isinstance(result.content, str):
@@ -92,7 +102,7 @@ class ChatWriter(Writer):
             return {"role": "function", "name": call["function"]["name"], "content": text}
         return self._marked({"role": "tool", "tool_call_id": call["id"], "content": text}, [entry])
 
-    def _media_of_results(self, entries: list[Entry]) -> list[Json]:
+    def _media_of_results(self, entries: list[PlannedPart]) -> list[Json]:
         content: list[Json] = []
         for entry in entries:
             result = entry.tool_result
@@ -103,7 +113,7 @@ class ChatWriter(Writer):
                 content += map(_content_part, media)
         return content
 
-    def _marked(self, message: Json, entries: list[Entry]) -> Json:
+    def _marked(self, message: Json, entries: list[PlannedPart]) -> Json:
         content = message["content"]
         if content and any(entry.cache for entry in entries):
             message["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -111,7 +121,7 @@ class ChatWriter(Writer):
         return message
 
 
-def _makes_a_message(entry: Entry) -> bool:
+def _makes_a_message(entry: PlannedPart) -> bool:
     if isinstance(entry.part, Text):
         return bool(entry.part.text.strip())
     return isinstance(entry.part, ToolUse) or "audio" in entry.notes or entry.notes.get("field") == "think_tags"

@@ -6,9 +6,9 @@ from typing import Any
 from ...model import jsontext
 from ...model.errors import BadInput
 from ...model.parts import Media, Text, ToolResult
-from ..fields import Json
-from ..media import file_name
-from ..writer import result_parts, result_text, url_of
+from ..base.fields import Json
+from ..base.media import file_name
+from ..base.writer import result_parts, result_text, url_of
 
 # A computer call can be answered with nothing but a screenshot. This one is a blank pixel.
 _NO_SCREENSHOT = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs="

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..fields import Json, label
+from ..base.fields import Json, optional_str
 
 
 class CallShape(Struct, frozen=True):
@@ -56,8 +56,8 @@ def runs_on_server(item: Json) -> bool:
     if kind == "tool_search_call":
         return item.get("execution") != "client"
     if kind == "shell_call":
-        return (label(item, "environment", "type") or "").startswith("container")
+        return (optional_str(item, "environment", "type") or "").startswith("container")
     if kind == "custom_tool_call":
         # xAI reports its own X search this way.
-        return (label(item, "call_id") or "").startswith("xs_call")
+        return (optional_str(item, "call_id") or "").startswith("xs_call")
     return CALLS[kind].answer is None

@@ -12,8 +12,8 @@ from ...assembly.builder import THOUGHT_IN_ID, Builder
 from ...assembly.drafts import Draft, GrowingDraft, TextDraft
 from ...model import jsontext
 from ...model.parts import SUMMARY_SEPARATOR, Media, PartStatus, Plain, Summary
-from ..citations import annotation_citation
-from ..fields import Json, arguments_text, blob, extras, label, mappings, string
+from ..base.citations import annotation_citation
+from ..base.fields import Json, arguments_text, blob, extras, mappings, optional_str, string
 from .calls import CALLS, id_key, runs_on_server
 
 
@@ -23,7 +23,7 @@ class Item:
     def __init__(self, builder: Builder, item: Json, after: str | None) -> None:
         self.builder = builder
         self.type = string(item, "type")
-        self.ids = {label(item, "id"), label(item, "call_id")} - {None}
+        self.ids = {optional_str(item, "id"), optional_str(item, "call_id")} - {None}
         self.after = after
         self.is_open = True
         self._start(item)
@@ -42,7 +42,7 @@ class Item:
         """Ends the item, with its final copy if one came."""
         self.is_open = False
         if item is not None:
-            self.ids |= {label(item, "id"), label(item, "call_id")} - {None}
+            self.ids |= {optional_str(item, "id"), optional_str(item, "call_id")} - {None}
         self._finish(item, status)
 
     def _finish(self, item: Json | None, status: PartStatus) -> None:
@@ -127,7 +127,7 @@ class ReasoningItem(Item):
 
     def _start(self, item: Json) -> None:
         # The ciphertext of an added item is provisional, and is never kept.
-        self.draft = self._reasoning = self.builder.open_reasoning(item_id=label(item, "id"))
+        self.draft = self._reasoning = self.builder.open_reasoning(item_id=optional_str(item, "id"))
         self._channel: str | None = None
         self._position = 0
         self._position_start = 0  # Where in the draft's pieces the text of `_position` begins.
@@ -171,7 +171,7 @@ class ReasoningItem(Item):
             else:
                 reasoning.notes["unlisted"] = bool(reasoning.pieces)
             reasoning.notes["item"] = {key: value for key, value in rest.items() if value != []}
-            item_id = label(item, "id") or reasoning.part.item_id
+            item_id = optional_str(item, "id") or reasoning.part.item_id
             reasoning.update(item_id=item_id, encrypted=string(item, "encrypted_content") or None)
         self.builder.finish(reasoning, status)
 
@@ -192,7 +192,7 @@ class CallItem(Item):
         self._leading_keys: list[str] = []  # The keys that the deltas have spelled, in their order.
         self._position = 0
         self.draft = self._call = self.builder.open_call(
-            label(item, id_key(item)) or label(item, "id"),
+            optional_str(item, id_key(item)) or optional_str(item, "id"),
             string(item, "name") if shape.is_text else self.type,
             server=runs_on_server(item),
             is_free_text=self.type == "custom_tool_call" and not runs_on_server(item),
@@ -226,7 +226,7 @@ class CallItem(Item):
         call = self._call
         if item is not None:
             item = item | {"type": self.type}
-            call.update(id=(label(item, id_key(item)) or "").partition(THOUGHT_IN_ID)[0] or call.part.id)
+            call.update(id=(optional_str(item, id_key(item)) or "").partition(THOUGHT_IN_ID)[0] or call.part.id)
             if self._shape.is_text:
                 call.update(name=string(item, "name") or call.part.name)
             call.notes["item"] = self._rest_of(item)
@@ -250,9 +250,9 @@ class CallItem(Item):
         return extras(item, (id_key(item), *self._shape.input_keys, "name" if self._shape.is_text else ""))
 
     def _take_image(self, item: Json) -> None:
-        if data := blob(label(item, "result") or ""):
+        if data := blob(optional_str(item, "result") or ""):
             del self._call.notes["item"]["result"]
-            media = Media(f"image/{label(item, 'output_format') or 'png'}", data)
+            media = Media(f"image/{optional_str(item, 'output_format') or 'png'}", data)
             self.builder.finish(self.builder.open_media(media, {"result_of": self._call.part.id}))
 
 

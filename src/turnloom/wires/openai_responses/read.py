@@ -12,9 +12,9 @@ from ...model.errors import BadInput, Failure
 from ...model.events import Delta
 from ...model.parts import Media
 from ...model.turns import StopReason, Usage
-from ..failures import provider_failure
-from ..fields import Json, blob, count, label, mapping, mappings, string
-from ..reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.failures import provider_failure
+from ..base.fields import Json, blob, mapping, mappings, optional_int, optional_str, string
+from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 from .calls import ANSWERS
 from .items import Item, MessageItem, open_item
 
@@ -94,7 +94,11 @@ class ResponsesReader(Reader):
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        return (label(event, "type") or "").startswith("response.") or event.get("object") == "response"
+        return (optional_str(event, "type") or "").startswith("response.") or event.get("object") == "response"
+
+    @staticmethod
+    def recognises_error(event: Json) -> bool:
+        return event.get("type") == "error" and not optional_str(event, "error", "status")
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
@@ -110,13 +114,13 @@ class ResponsesReader(Reader):
         return draft.grow(event.delta)
 
     def read(self, event: Json) -> None:
-        sequence_number = count(event, "sequence_number")
+        sequence_number = optional_int(event, "sequence_number")
         if self.resumed and self._is_repeat(sequence_number):
             return
         if event.get("object") == "response" and "type" not in event:
-            self._read_response(event, label(event, "status") or "completed")
+            self._read_response(event, optional_str(event, "status") or "completed")
             return
-        channel, _, step = (label(event, "type") or "").removeprefix("response.").rpartition(".")
+        channel, _, step = (optional_str(event, "type") or "").removeprefix("response.").rpartition(".")
         channel = "reasoning_text" if channel == "reasoning" else channel
         if channel in _CHANNELS:
             self._read_channel(channel, step, event)
@@ -129,17 +133,17 @@ class ResponsesReader(Reader):
         elif not channel and "response" in event:
             response = mapping(event, "response")
             # Realtime-style servers end with response.done.
-            self._read_response(response, label(response, "status") or "completed" if step == "done" else step)
+            self._read_response(response, optional_str(response, "status") or "completed" if step == "done" else step)
         if sequence_number is not None:
             self.position = sequence_number
 
     def usage(self) -> Usage:
         return Usage(
-            count(self._usage, "input_tokens"),
-            count(self._usage, "output_tokens"),
-            count(self._usage, "input_tokens_details", "cached_tokens"),
-            count(self._usage, "input_tokens_details", "cache_write_tokens"),
-            count(self._usage, "output_tokens_details", "reasoning_tokens"),
+            optional_int(self._usage, "input_tokens"),
+            optional_int(self._usage, "output_tokens"),
+            optional_int(self._usage, "input_tokens_details", "cached_tokens"),
+            optional_int(self._usage, "input_tokens_details", "cache_write_tokens"),
+            optional_int(self._usage, "output_tokens_details", "reasoning_tokens"),
         )
 
     def _is_repeat(self, sequence_number: int | None) -> bool:
@@ -148,7 +152,7 @@ class ResponsesReader(Reader):
     # Items
 
     def _find(self, event: Json, item_id: str | None) -> Item | None:
-        index = count(event, "output_index")
+        index = optional_int(event, "output_index")
         return self._by_key.get(index if index is not None else item_id or "")
 
     def _open(self, event: Json, fields: Json) -> Item:
@@ -160,7 +164,7 @@ class ResponsesReader(Reader):
             self._last_reasoning = item.draft
         self._items.append(item)
         self._by_key[""] = item
-        for key in (count(event, "output_index"), *item.ids):
+        for key in (optional_int(event, "output_index"), *item.ids):
             if key is not None:
                 self._by_key[key] = item
         return item
@@ -168,10 +172,10 @@ class ResponsesReader(Reader):
     def _read_item(self, step: str, event: Json) -> None:
         fields = mapping(event, "item")
         self._lanes.clear()
-        item = self._find(event, label(fields, "id") or label(fields, "call_id"))
+        item = self._find(event, optional_str(fields, "id") or optional_str(fields, "call_id"))
         if item is not None and item.type != fields.get("type", item.type):
-            item = self._by_key.get(label(fields, "id") or "no id")
-        repeated = item is not None and (label(fields, "call_id") or label(fields, "id")) in item.ids
+            item = self._by_key.get(optional_str(fields, "id") or "no id")
+        repeated = item is not None and (optional_str(fields, "call_id") or optional_str(fields, "id")) in item.ids
         if step == "added" and not repeated:
             self._open(event, fields)
         elif step == "done":
@@ -181,14 +185,14 @@ class ResponsesReader(Reader):
                 item.finish(fields, "done")
 
     def _item_for(self, event: Json, kind: str) -> Item:
-        item = self._find(event, label(event, "item_id"))
+        item = self._find(event, optional_str(event, "item_id"))
         if item is None or item.type != kind:
-            item = self._by_key.get(label(event, "item_id") or "") or self._by_key.get("")
+            item = self._by_key.get(optional_str(event, "item_id") or "") or self._by_key.get("")
         if item is not None and item.type == kind:
             return item
         if kind not in ("message", "reasoning"):
             raise BadInput(f"arguments arrived for a {kind} that never started")
-        return self._open(event, {"type": kind, "id": label(event, "item_id")})
+        return self._open(event, {"type": kind, "id": optional_str(event, "item_id")})
 
     def _read_channel(self, channel: str, step: str, event: Json) -> None:
         kind, full_text = _CHANNELS[channel]
@@ -198,25 +202,27 @@ class ResponsesReader(Reader):
         if not item.is_open:
             return  # Its final copy has said it all.
         key = {"reasoning_summary_text": "summary_index", "shell_call_command": "command_index"}.get(channel)
-        position = count(event, key or "content_index") or 0
-        index = count(event, "output_index")
+        position = optional_int(event, key or "content_index") or 0
+        index = optional_int(event, "output_index")
         self._lanes.pop(index, None)
         if step == "done":
-            item.settle(channel, position, label(event, full_text) or "")
+            item.settle(channel, position, optional_str(event, full_text) or "")
         elif draft := item.append(channel, position, string(event, "delta")):
             self._lanes[index] = (channel, position, draft)
 
     def _read_content(self, event: Json) -> None:
-        item = self._find(event, label(event, "item_id"))
+        item = self._find(event, optional_str(event, "item_id"))
         if not isinstance(item, MessageItem) or not item.is_open:
             return
-        position, kind = count(event, "content_index") or 0, label(event, "part", "type")
+        position, kind = optional_int(event, "content_index") or 0, optional_str(event, "part", "type")
         if annotation := mapping(event, "annotation"):
             item.annotate(position, [annotation])
         elif kind in ("output_text", "refusal"):
             item.text_at(position, refusal=kind == "refusal")
             if event["type"].endswith(".done"):
-                item.settle(kind, position, label(event, "part", "text") or label(event, "part", "refusal") or "")
+                item.settle(
+                    kind, position, optional_str(event, "part", "text") or optional_str(event, "part", "refusal") or ""
+                )
 
     def _read_audio(self, channel: str, delta: str) -> None:
         if channel == "audio":
@@ -229,7 +235,7 @@ class ResponsesReader(Reader):
     # The response
 
     def _read_response(self, response: Json, status: str) -> None:
-        self.builder.identify(label(response, "id"), label(response, "model"))
+        self.builder.identify(optional_str(response, "id"), optional_str(response, "model"))
         self.resumed = self.resumed or response.get("background") is True
         if status not in _ENDINGS:
             return
@@ -242,10 +248,10 @@ class ResponsesReader(Reader):
             self.builder.stop(status, None)
             self.builder.fail(Failure("provider", "the response was cancelled", code=status))
         else:
-            if status == "completed" and label(response, "status") == "incomplete":
+            if status == "completed" and optional_str(response, "status") == "incomplete":
                 status = "incomplete"
             self._reconcile(mappings(response, "output"), finished=status == "completed")
-            self._stop(label(response, "incomplete_details", "reason") or status)
+            self._stop(optional_str(response, "incomplete_details", "reason") or status)
             self._void_answered_calls()
             self._end()
 
@@ -253,8 +259,8 @@ class ResponsesReader(Reader):
         """The final output closes items that are still open and adds what never streamed. It overrides nothing."""
         by_id = {(item.type, id): item for item in self._items for id in item.ids}
         named = [
-            by_id.get((string(fields, "type"), label(fields, "id")))
-            or by_id.get((string(fields, "type"), label(fields, "call_id")))
+            by_id.get((string(fields, "type"), optional_str(fields, "id")))
+            or by_id.get((string(fields, "type"), optional_str(fields, "call_id")))
             for fields in output
         ]
         # Where the ids have changed, the rest pair up by type and order.
@@ -268,10 +274,10 @@ class ResponsesReader(Reader):
             item = match or (spare.popleft() if spare else self._open({}, fields))
             if item.is_open:
                 item.finish(fields, "done")
-            elif item.type == "function_call" and label(fields, "id"):
+            elif item.type == "function_call" and optional_str(fields, "id"):
                 item.draft.notes["item"].setdefault("id", fields["id"])
             elif item.type == "reasoning" and isinstance(draft := item.draft, ReasoningDraft):
-                draft.update(encrypted=draft.part.encrypted or label(fields, "encrypted_content"))
+                draft.update(encrypted=draft.part.encrypted or optional_str(fields, "encrypted_content"))
         for item in self._items:
             if item.is_open:
                 item.finish(None, "done" if finished or item.type == "message" else "cut")

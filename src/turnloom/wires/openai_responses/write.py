@@ -4,8 +4,8 @@ from functools import partial
 from itertools import accumulate, pairwise
 
 from ...model.parts import Media, Native, Plain, Reasoning, Summary, Text, ToolUse
-from ..fields import Json, label
-from ..writer import Entry, Step, Target, Writer, base64_of
+from ..base.fields import Json, optional_str
+from ..base.writer import PlannedMessage, PlannedPart, Target, Writer, base64_of
 from .answers import answer, input_content
 from .calls import CALLS, id_key
 
@@ -19,19 +19,19 @@ class ResponsesWriter(Writer):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._sent_ids: set[str] = set()
-        self._call_items: dict[Entry | None, Json] = {}
+        self._call_items: dict[PlannedPart | None, Json] = {}
 
-    def takes_free_text(self, call: Entry) -> bool:
+    def takes_free_text(self, call: PlannedPart) -> bool:
         return call.is_own and _type_of(call) in ("custom_tool_call", None)
 
-    def takes_empty_text(self, text: Entry) -> bool:
+    def takes_empty_text(self, text: PlannedPart) -> bool:
         # An empty message may be the item that its reasoning needs.
         return bool(text.notes) or bool(text.part.as_text())
 
     def takes_media(self, media: Media, *, in_result: bool) -> bool:
         return not media.media_type.startswith(("audio/", "video/"))
 
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         for entry in step.entries:
             if isinstance(entry.part, Reasoning) and entry.notes.get("unlisted"):
                 entry.part = entry.part.with_text(None)
@@ -47,7 +47,7 @@ class ResponsesWriter(Writer):
             entries = self._calls_together(entries)
         return entries
 
-    def _objection(self, entry: Entry) -> str | None:
+    def _objection(self, entry: PlannedPart) -> str | None:
         part = entry.part
         if isinstance(part, Reasoning):
             is_raw = isinstance(part.text, Plain) or bool(entry.notes.get("item", {}).get("content"))
@@ -64,10 +64,10 @@ class ResponsesWriter(Writer):
             return "an assistant message cannot hold media"
         return None
 
-    def _with_followers(self, entries: list[Entry]) -> list[Entry]:
+    def _with_followers(self, entries: list[PlannedPart]) -> list[PlannedPart]:
         """Drops reasoning unless the item after it, past any further reasoning, is the one that followed it."""
-        followed: set[Entry] = set()
-        follower: Entry | None = None
+        followed: set[PlannedPart] = set()
+        follower: PlannedPart | None = None
         later_ids: set[str | None] = set()
         for entry in reversed(entries):
             if not isinstance(entry.part, Reasoning):
@@ -79,11 +79,11 @@ class ResponsesWriter(Writer):
         reason = "the item that followed this reasoning is not sent"
         return self.keep(entries, lambda e: reason if isinstance(e.part, Reasoning) and e not in followed else None)
 
-    def _with_their_reasoning(self, entries: list[Entry]) -> list[Entry]:
+    def _with_their_reasoning(self, entries: list[PlannedPart]) -> list[PlannedPart]:
         present = _reasoning_ids(entries)
         lost: set[str | None] = set()
 
-        def objection(entry: Entry) -> str | None:
+        def objection(entry: PlannedPart) -> str | None:
             part, kind = entry.part, _type_of(entry)
             if isinstance(part, Media):
                 return "the image call that it came in is not sent" if entry.notes["result_of"] in lost else None
@@ -92,19 +92,21 @@ class ResponsesWriter(Writer):
                 is_servers and kind not in (*_ID_OPTIONAL, "compaction") and not (kind or "").endswith("_output")
             )
             if needs_reasoning and (after := entry.notes.get("after")) is not None and after not in present:
-                lost.update((part.id if isinstance(part, ToolUse) else None, label(entry.notes, "item", "call_id")))
+                lost.update(
+                    (part.id if isinstance(part, ToolUse) else None, optional_str(entry.notes, "item", "call_id"))
+                )
                 return "a server's item cannot go without the reasoning that led to it"
-            call_id = label(entry.notes, "item", "call_id")
+            call_id = optional_str(entry.notes, "item", "call_id")
             return "the call that it answers is not sent" if call_id and call_id in lost else None
 
         return self.keep(entries, objection)
 
-    def _settle_ids(self, entries: list[Entry]) -> None:
+    def _settle_ids(self, entries: list[PlannedPart]) -> None:
         """An item's id goes only along with its reasoning, and only once in a request."""
         present = _reasoning_ids(entries)
         ids = present - {""}
         for entry in entries:
-            id, kind, after = label(entry.notes, "item", "id"), _type_of(entry), entry.notes.get("after")
+            id, kind, after = optional_str(entry.notes, "item", "id"), _type_of(entry), entry.notes.get("after")
             if id is None or kind not in _ID_OPTIONAL:
                 continue
             if after not in present and (after is not None or id in self._sent_ids):
@@ -116,7 +118,7 @@ class ResponsesWriter(Writer):
                 ids.add(id)
         self._sent_ids |= ids
 
-    def _calls_together(self, entries: list[Entry]) -> list[Entry]:
+    def _calls_together(self, entries: list[PlannedPart]) -> list[PlannedPart]:
         """DeepSeek refuses a message between two calls."""
         calls = [at for at, entry in enumerate(entries) if entry.is_client_call] or [0]
         first = calls[0]
@@ -125,7 +127,7 @@ class ResponsesWriter(Writer):
             self.report(entry, "changed", "text is moved before the turn's calls")
         return [*entries[:first], *moved, *(entry for entry in entries[first:] if entry not in moved)]
 
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         items = [_message("system", system)] if system else []
         for step in steps:
             if step.role == "assistant":
@@ -136,10 +138,10 @@ class ResponsesWriter(Writer):
                 items.append(_message(step.role, step.entries))
         return {"input": items}
 
-    def _answer(self, entry: Entry) -> Json:
+    def _answer(self, entry: PlannedPart) -> Json:
         return answer(entry.tool_result, self._call_items[entry.call], partial(self.report, entry, "dropped"))
 
-    def _output_items(self, entries: list[Entry]) -> list[Json]:
+    def _output_items(self, entries: list[PlannedPart]) -> list[Json]:
         items: list[Json] = []
         for entry in entries:
             part, notes = entry.part, entry.notes
@@ -159,28 +161,30 @@ class ResponsesWriter(Writer):
         return items
 
 
-def _type_of(entry: Entry) -> str | None:
-    return "message" if isinstance(entry.part, Text) else label(entry.notes, "item", "type")
+def _type_of(entry: PlannedPart) -> str | None:
+    return "message" if isinstance(entry.part, Text) else optional_str(entry.notes, "item", "type")
 
 
-def _reasoning_ids(entries: list[Entry]) -> set[str]:
+def _reasoning_ids(entries: list[PlannedPart]) -> set[str]:
     ids = (entry.part.item_id for entry in entries if isinstance(entry.part, Reasoning))
     return {id for id in ids if id is not None}
 
 
-def _is_cut_message(entry: Entry) -> bool:
+def _is_cut_message(entry: PlannedPart) -> bool:
     """A message that never got its id cannot be the follower of anything."""
-    return bool(entry.notes.get("after")) and isinstance(entry.part, Text) and not label(entry.notes, "item", "id")
+    return (
+        bool(entry.notes.get("after")) and isinstance(entry.part, Text) and not optional_str(entry.notes, "item", "id")
+    )
 
 
-def _message(role: str, entries: list[Entry]) -> Json:
+def _message(role: str, entries: list[PlannedPart]) -> Json:
     parts = [entry.part for entry in entries if isinstance(entry.part, Text | Media)]
     if len(parts) == 1 and isinstance(parts[0], Text):
         return {"role": role, "content": parts[0].text}
     return {"role": role, "content": [input_content(part) for part in parts]}
 
 
-def _add_content(items: list[Json], entry: Entry, fields: Json) -> None:
+def _add_content(items: list[Json], entry: PlannedPart, fields: Json) -> None:
     """Adds a text to the message that it came in, or starts one."""
     part, last = entry.part, items[-1] if items else {}
     if "id" not in fields:

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, cast
 
 from msgspec import Struct, field
 
-from ..assembly.notes import Notes
-from ..model.changes import Change, ChangeKind
-from ..model.parts import Media, Part, Text, ToolResult, ToolUse
-from ..model.turns import Role, Turn
+from ...assembly.notes import Notes
+from ...model.changes import Change, ChangeKind
+from ...model.parts import Media, Part, Text, ToolResult, ToolUse
+from ...model.turns import Role, Turn
 from .fields import Json
 
 
@@ -31,7 +31,7 @@ class IdRule(Struct, frozen=True):
     template: str = "call_{digest:.24}"
 
 
-class Entry(Struct, eq=False):
+class PlannedPart(Struct, eq=False):
     """A part on its way into the request.
 
     A call's `id` and a result's `tool_use_id` are already the ones to send. A call's `input` is a fresh object, or a
@@ -46,7 +46,7 @@ class Entry(Struct, eq=False):
     # The target issued this part, or the application wrote it.
     is_own: bool = True
     # A result's call, or the part that a signature rides on.
-    call: "Entry | None" = None
+    call: "PlannedPart | None" = None
     # The prompt is to be cached up to the end of this part.
     cache: bool = False
 
@@ -68,11 +68,11 @@ class Entry(Struct, eq=False):
         return cast(ToolResult, self.part)
 
 
-class Step(Struct):
+class PlannedMessage(Struct):
     """One message of the request. A user step holds either all of a turn's results, in call order, or none."""
 
     role: Role
-    entries: list[Entry]
+    entries: list[PlannedPart]
     message_index: int
     # The turn that an assistant step is made from, if the target issued it, and that turn's notes.
     turn: Turn | None = None
@@ -86,7 +86,7 @@ class Step(Struct):
 
 
 class Writer(ABC):
-    """One is made for each rendering. The plan calls `sift` for each assistant step in order, then `write` once."""
+    """One is made for each rendering. The plan calls `filter_replayable` for each turn in order, then `write` once."""
 
     # The first message after the system prompt must be the user's.
     user_goes_first: ClassVar[bool] = False
@@ -97,13 +97,13 @@ class Writer(ABC):
         self.target = target
         self.changes: list[Change] = []
 
-    def report(self, entry: Entry, kind: ChangeKind, reason: str) -> None:
+    def report(self, entry: PlannedPart, kind: ChangeKind, reason: str) -> None:
         self.changes.append(Change(entry.message_index, entry.part_index, kind, reason))
 
     def report_message(self, message_index: int, kind: ChangeKind, reason: str) -> None:
         self.changes.append(Change(message_index, None, kind, reason))
 
-    def keep(self, entries: Iterable[Entry], objection: Callable[[Entry], str | None]) -> list[Entry]:
+    def keep(self, entries: Iterable[PlannedPart], objection: Callable[[PlannedPart], str | None]) -> list[PlannedPart]:
         """The entries to which there is no objection. The others are reported as dropped."""
         kept = []
         for entry in entries:
@@ -113,15 +113,15 @@ class Writer(ABC):
                 kept.append(entry)
         return kept
 
-    def filler(self, message_index: int, reason: str) -> Step:
+    def filler(self, message_index: int, reason: str) -> PlannedMessage:
         """A user message that says nothing, for where the roles need one."""
         self.report_message(message_index, "added", f"a placeholder message, because {reason}")
-        return Step("user", [Entry(Text("(no content)"), message_index, None)], message_index)
+        return PlannedMessage("user", [PlannedPart(Text("(no content)"), message_index, None)], message_index)
 
     def id_rule(self) -> IdRule:
         return IdRule()
 
-    def takes_free_text(self, call: Entry) -> bool:
+    def takes_free_text(self, call: PlannedPart) -> bool:
         """Whether a call's input may be sent as a bare string. If not, it is wrapped in an object."""
         return False
 
@@ -129,7 +129,7 @@ class Writer(ABC):
         """Whether a system message may stand in mid-history. If not, the plan makes it the user's."""
         return True
 
-    def takes_empty_text(self, text: Entry) -> bool:
+    def takes_empty_text(self, text: PlannedPart) -> bool:
         """Whether a `Text` with nothing but white space is sent."""
         return False
 
@@ -138,7 +138,7 @@ class Writer(ABC):
         """Whether a user message, or a tool result, can hold this. A result's media may be moved to the user."""
 
     @abstractmethod
-    def sift(self, step: Step) -> list[Entry]:
+    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
         """The entries of an assistant step that this wire can take back, with each drop reported.
 
         The plan has already removed what no wire takes: foreign reasoning, server calls and native blocks, and parts
@@ -146,11 +146,13 @@ class Writer(ABC):
         """
 
     @abstractmethod
-    def write(self, system: list[Entry], steps: list[Step]) -> Json:
+    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
         """The request body. `system` is the text of the system messages that open the history."""
 
 
-def runs(steps: Iterable[Step], key: Callable[[Step], Any]) -> Iterator[tuple[Role, list[Entry]]]:
+def runs(
+    steps: Iterable[PlannedMessage], key: Callable[[PlannedMessage], Any]
+) -> Iterator[tuple[Role, list[PlannedPart]]]:
     """The entries of neighbouring steps with an equal key, together, for wires whose roles must alternate."""
     for _, group in groupby(steps, key):
         together = list(group)

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from ..model import jsontext
-from ..model.errors import BadInput
+from ...model import jsontext
+from ...model.errors import BadInput
 
 Json = dict[str, Any]
 
@@ -42,13 +42,13 @@ def mappings(holder: Json, key: str) -> list[Json]:
     raise _wrong_type(key, "a list of objects")
 
 
-def label(holder: Any, *path: str) -> str | None:
+def optional_str(holder: Any, *path: str) -> str | None:
     """A piece of metadata that is a string with something in it."""
     value = dig(holder, *path)
     return value or None if type(value) is str else None
 
 
-def count(holder: Any, *path: str) -> int | None:
+def optional_int(holder: Any, *path: str) -> int | None:
     """A piece of metadata that is a whole number."""
     value = dig(holder, *path)
     return int(value) if type(value) in (int, float) and 0 <= value < 2**63 else None

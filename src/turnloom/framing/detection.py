@@ -21,7 +21,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _UTF16_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|(?:[\t-~]\x00){4}|(?:\x00[\t-~]){4}")
 
 
-class Opening:
+class FramingDetector:
     """Skips a BOM, blank lines and the headers that `curl -i` saves, then picks the framer."""
 
     __slots__ = ("_buffer", "_limit", "_searched", "http_status")
@@ -47,7 +47,7 @@ class Opening:
             return JsonValuesFramer(self._limit), bytes(buffer)
         if len(window) < _WINDOW and not last:
             return None
-        _refuse_if_unreadable(window)
+        _reject_if_unreadable(window)
         if _is_frame(window):
             return EventStreamFramer(self._limit), bytes(buffer)
         # SSE ignores lines that it does not know, so text may still turn out to be a stream.
@@ -84,7 +84,7 @@ class Opening:
         return True
 
 
-def _refuse_if_unreadable(window: bytes) -> None:
+def _reject_if_unreadable(window: bytes) -> None:
     if window.startswith(b"\x1f\x8b"):
         raise BadInput("the body is gzip-compressed: decompress it first")
     if _UTF16_TEXT.match(window):

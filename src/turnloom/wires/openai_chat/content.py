@@ -8,14 +8,14 @@ from ...assembly.builder import Builder
 from ...assembly.drafts import Draft, GrowingDraft, ReasoningDraft, TextDraft
 from ...model.jsontext import mend_all
 from ...model.parts import Citation
-from ..fields import Json, count, extras, label, mappings, string
-from ..reader import ThinkTags
+from ..base.fields import Json, extras, mappings, optional_int, optional_str, string
+from ..base.reader import ThinkTags
 from .think_tags import Piece, ThinkTagSplitter
 
 PLAIN_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 
 
-class Flow:
+class ContentTracker:
     """The text and reasoning of one choice."""
 
     def __init__(self, builder: Builder, think_tags: ThinkTags) -> None:
@@ -106,7 +106,7 @@ class Flow:
 
     def reasoning(self, delta: Json) -> None:
         """Gateways send the same text in two or three fields. It is taken once, from the richest."""
-        plain = [field for field in PLAIN_REASONING_FIELDS if label(delta, field)]
+        plain = [field for field in PLAIN_REASONING_FIELDS if optional_str(delta, field)]
         details, blocks = mappings(delta, "reasoning_details"), mappings(delta, "thinking_blocks")
         listed = any(entry.get(key) for entry in (*details, *blocks) for key in ("text", "summary", "thinking"))
         if plain and not listed:
@@ -131,15 +131,15 @@ class Flow:
 
     def _detail(self, entry: Json, mirrors: list[str]) -> None:
         """One of OpenRouter's `reasoning_details`. Fragments of a block share its type and index."""
-        kind = label(entry, "type") or "reasoning.text"
+        kind = optional_str(entry, "type") or "reasoning.text"
         if kind in ("reasoning.text", "reasoning.summary"):
             key = kind.removeprefix("reasoning.")
             rest = extras(entry, (key, "signature"))
-            place = (kind, count(entry, "index"))
+            place = (kind, optional_int(entry, "index"))
             self._fragment("reasoning_details", place, string(entry, key), string(entry, "signature"), rest, mirrors)
         elif kind == "reasoning.encrypted":
             notes = {"field": "reasoning_details", "entry": extras(entry, ("data", "id"))}
-            self.opaque(notes, encrypted=string(entry, "data"), item_id=label(entry, "id"))
+            self.opaque(notes, encrypted=string(entry, "data"), item_id=optional_str(entry, "id"))
         else:
             self.native("reasoning_details", entry)
 
@@ -192,9 +192,11 @@ class Flow:
 
     def native(self, field: str, entry: Json) -> None:
         self.move_on()
-        self._builder.finish(self._builder.open_native(label(entry, "type") or field, {"field": field, "entry": entry}))
+        self._builder.finish(
+            self._builder.open_native(optional_str(entry, "type") or field, {"field": field, "entry": entry})
+        )
 
 
 def _gets_signed(draft: ReasoningDraft) -> bool:
-    claude = (label(draft.notes, "entry", "format") or "").startswith("anthropic")
+    claude = (optional_str(draft.notes, "entry", "format") or "").startswith("anthropic")
     return claude or draft.notes["field"] == "thinking_blocks"

@@ -2,7 +2,7 @@
 
 import re
 
-from ..model.parts import Media
+from ...model.parts import Media
 from .fields import blob
 
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..model import jsontext
-from ..model.errors import BadInput, Failure
-from .fields import Json, count, dig, label
+from ...model import jsontext
+from ...model.errors import BadInput, Failure
+from .fields import Json, dig, optional_int, optional_str
 
 _TRANSIENT = re.compile(
     r"overloaded|rate_?limit|too_many_requests|throttl|time_?out|unavailable|server_?error|^api_error$|internal"
@@ -28,27 +28,32 @@ def reported_error(event: Json) -> Json | None:
 
 def bare_message(event: Json) -> Json | None:
     """Bedrock, Cohere and gateways answer a bad request with little more than a message."""
-    return event if label(event, "message") or label(event, "Message") or event.get("detail") else None
+    return event if optional_str(event, "message") or optional_str(event, "Message") or event.get("detail") else None
 
 
 def provider_failure(error: Any, http_status: int | None = None) -> Failure:
     """Takes only a code and a message from `error`: its other fields may quote the request or the model."""
     while type(error) is dict and type(error.get("error")) is dict:
-        http_status = http_status or count(error, "status")
+        http_status = http_status or optional_int(error, "status")
         error = error["error"]
     if type(error) is not dict:
         error = {"message": error}
-    names = [label(error, "code"), label(error, "status"), label(error, "type"), label(error, "metadata", "error_type")]
+    names = [
+        optional_str(error, "code"),
+        optional_str(error, "status"),
+        optional_str(error, "type"),
+        optional_str(error, "metadata", "error_type"),
+    ]
     names = [name for name in names if name != "error"]
-    number = count(error, "code")
-    statuses = (http_status, number, count(error, "status"), count(error, "status_code"))
+    number = optional_int(error, "code")
+    statuses = (http_status, number, optional_int(error, "status"), optional_int(error, "status_code"))
     status = next((status for status in statuses if status and 300 <= status < 600), None)
-    message = next(filter(None, (label(error, key) for key in ("message", "Message", "error", "detail"))), None)
+    message = next(filter(None, (optional_str(error, key) for key in ("message", "Message", "error", "detail"))), None)
     known = [name for name in names if name]
     transient = is_transient(status) or any(map(_TRANSIENT.search, known))
     return Failure(
         "provider",
-        message or label(error, "detail", "message") or "the provider reported an error",
+        message or optional_str(error, "detail", "message") or "the provider reported an error",
         code=next(filter(None, names[:-1]), None) or (names[-1] if number is None else str(number)),
         http_status=status,
         retryable=transient and not any(map(_OUT_OF_CREDIT.search, [*known, message or ""])),
@@ -79,6 +84,6 @@ def _retry_delay(error: Json) -> float | None:
     """Google puts it in a RetryInfo among the details."""
     details = dig(error, "details")
     for detail in details if type(details) is list else ():
-        if delay := _DURATION.fullmatch(label(detail, "retryDelay") or ""):
+        if delay := _DURATION.fullmatch(optional_str(detail, "retryDelay") or ""):
             return float(delay[1])
     return None

@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from ..assembly.builder import Builder
-from ..model.events import Delta
-from ..model.turns import StopReason, Usage
+from ...assembly.builder import Builder
+from ...model.events import Delta
+from ...model.turns import StopReason, Usage
 from .fields import Json
 
 ThinkTags = bool | Literal["open"]
@@ -39,6 +39,11 @@ class Reader(ABC):
     @abstractmethod
     def recognises(event: Json) -> bool:
         """Whether the event, or whole response body, can only be of this wire."""
+
+    @staticmethod
+    def recognises_error(event: Json) -> bool:
+        """Whether an error that came with no other event has this wire's shape. The first wire to say so is taken."""
+        return False
 
     @abstractmethod
     def read_delta(self, payload: bytes) -> Delta | None:

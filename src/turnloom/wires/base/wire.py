@@ -1,0 +1,42 @@
+"""A wire's row: what is known of it without importing its code."""
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from .reader import Reader
+    from .writer import Writer
+
+
+class Wire(Struct, frozen=True, kw_only=True):
+    """Each of a wire's modules is imported when it is first used, which keeps `import turnloom` light."""
+
+    name: str
+    vendor: str
+    # A regular expression for the hosts at which the vendor itself serves this wire.
+    hosts: str
+    # A regular expression that is found in the URL path of a request on this wire, whoever serves it.
+    paths: str
+    # The folder is named after the wire, and each class after this prefix and its job, as in `AnthropicReader`.
+    class_prefix: str
+    framing: Literal["sse", "event-stream"] = "sse"
+    # A call may start before its id has come.
+    call_ids_come_late: bool = False
+
+    @property
+    def reader(self) -> "type[Reader]":
+        reader: type[Reader] = _load(self.name, "read", f"{self.class_prefix}Reader")
+        return reader
+
+    @property
+    def writer(self) -> "type[Writer]":
+        writer: type[Writer] = _load(self.name, "write", f"{self.class_prefix}Writer")
+        return writer
+
+
+@cache
+def _load(wire: str, module: str, name: str) -> Any:
+    return getattr(import_module(f"...{wire.replace('-', '_')}.{module}", __name__), name)
