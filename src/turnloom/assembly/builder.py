@@ -43,6 +43,7 @@ class Builder:
         # The current event's repaired strings, each with its original; see `jsontext.parse`.
         self.mended: dict[str, str] = {}
         self.halves_held = 0
+        self.secrets: list[str] = []  # The request's credentials, which an error may quote.
         self._max_parts = max_parts
         self._started = False
         self._error: Failure | None = None
@@ -212,7 +213,7 @@ class Builder:
             return
         self.status = "incomplete" if failure.kind in ("cut", "transport") else "failed"
         signed = (draft.part for draft in self.drafts if isinstance(draft, ReasoningDraft))
-        secrets = [secret for part in signed for secret in (part.signature, part.encrypted) if secret]
+        secrets = self.secrets + [secret for part in signed for secret in (part.signature, part.encrypted) if secret]
         code = failure.code and redact(failure.code, secrets)
         self._error = replace(failure, message=redact(failure.message, secrets), code=code)
         self.start()

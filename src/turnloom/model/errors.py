@@ -30,6 +30,10 @@ class RenderError(TurnloomError, ValueError):
     """A history cannot be sent, or `strict=True` forbids the change that sending it needs."""
 
 
+class ParseError(TurnloomError, ValueError):
+    """A body is not a request of its wire, or is past a limit. The message names the place and the cause."""
+
+
 class StorageError(TurnloomError, ValueError):
     """Data cannot be stored, or stored data is damaged or from a newer format version."""
 
