@@ -2,7 +2,19 @@
 
 from .base import Relay
 from .errors import KeyRunningError, RelayError, UnknownKeyError
+from .log import Follower, Outcome
 from .memory import MemoryRelay
 from .redis_relay import RedisRelay
+from .run import cancel_reason
 
-__all__ = ["KeyRunningError", "MemoryRelay", "RedisRelay", "Relay", "RelayError", "UnknownKeyError"]
+__all__ = [
+    "Follower",
+    "KeyRunningError",
+    "MemoryRelay",
+    "Outcome",
+    "RedisRelay",
+    "Relay",
+    "RelayError",
+    "UnknownKeyError",
+    "cancel_reason",
+]

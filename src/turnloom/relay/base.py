@@ -1,4 +1,4 @@
-"""All that the back ends share: the interface, the limits and the life of a run."""
+"""What the back ends share: the interface, the limits and the life of a run."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from ..model.errors import MisuseError
 from ..model.limits import MIB
 from .errors import KeyRunningError, RelayError, UnknownKeyError
 from .log import Follower, Log, Outcome
-from .run import Run
+from .run import CleanupTimer, Run
 
 MAX_KEY_LENGTH = 1024
 
@@ -38,13 +38,15 @@ class Relay(ABC):
         self._ttl = ttl
         self._max_bytes = max_bytes
         self._max_keys = max_keys
-        self._cleanup_timeout = cleanup_timeout
+        self._cleanup_timer = CleanupTimer(cleanup_timeout)
         self._running: dict[Run, asyncio.Task[None]] = {}
         self._finished: dict[str, str] = {}  # Key to run id, oldest first.
-        self._closed = False
+        self._closing: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
-        self._closed = False
+        if self._closing is not None and not self._closing.done():
+            await asyncio.wait([self._closing])
+        self._closing, self._cleanup_timer.relay_is_closing = None, False
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -52,14 +54,14 @@ class Relay(ABC):
 
     async def start(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         """Runs `chunks` in the background, whoever is listening. If this raises, `chunks` has not been touched."""
-        self._check(key)
+        self._check_usable(key)
         if not isinstance(chunks, AsyncIterable):
             raise MisuseError(f"start takes an async iterable of bytes, not {type(chunks).__name__}")
         if len(self._running) >= self._max_keys:
             if any(run.key == key for run in self._running):
                 raise _running_error(key)
             raise RelayError(f"the relay is already running its limit of {self._max_keys:,} streams (max_keys)")
-        run = Run(secrets.token_hex(12), key, self._max_bytes)
+        run = Run(secrets.token_hex(12), key, self._max_bytes, self._on_append)
         # In tasks of their own, so that a caller who is cancelled cannot leave a key claimed with no producer.
         admission = asyncio.create_task(self._admit(run))
         self._running[run] = asyncio.create_task(self._supervise(run, chunks, admission))
@@ -72,7 +74,7 @@ class Relay(ABC):
         """
 
         async def find() -> tuple[Log, bool]:
-            self._check(key)
+            self._check_usable(key)
             if (found := await self._find(key)) is None:
                 raise UnknownKeyError(f"the key {key!r} is unknown, or has expired")
             return found
@@ -81,22 +83,27 @@ class Relay(ABC):
 
     async def stop(self, key: str) -> None:
         """Cancels the producer, and returns once it has cleaned up. A finished or unknown key is left alone."""
-        self._check(key)
+        self._check_usable(key)
         for run in self._running:
             if run.key == key:
-                run.settle("stopped")
+                run.request_end("stopped")
         if (log := await self._request_stop(key)) is None:
             return
-        while log.outcome is None:
-            await log.changed()
+        await log.wait_for_end()
         if log.outcome == "unavailable":
             raise RelayError(log.error)
 
     async def aclose(self) -> None:
         """Cancels this relay's producers and waits for their cleanup. Their followers get an error."""
-        self._closed = True
-        for run in self._running:
-            run.settle("closed")
+        if self._closing is None:
+            self._cleanup_timer.relay_is_closing = True
+            for run in self._running:
+                run.request_end("closed")
+            # In a task of its own, so that a caller who is cancelled does not cut the producers' cleanup short.
+            self._closing = asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
+
+    async def _close(self) -> None:
         try:
             if self._running:
                 await asyncio.wait(self._running.values())
@@ -104,8 +111,8 @@ class Relay(ABC):
             self._finished.clear()
             await self._release()
 
-    def _check(self, key: str) -> None:
-        if self._closed:
+    def _check_usable(self, key: str) -> None:
+        if self._closing is not None:
             raise RelayError("the relay is closed")
         if not isinstance(key, str) or len(key) > MAX_KEY_LENGTH:
             raise MisuseError(f"a key is a string of at most {MAX_KEY_LENGTH:,} characters")
@@ -129,7 +136,7 @@ class Relay(ABC):
         except Exception:  # `start` raises it.
             return
         try:
-            await self._finish(run, await run.produce(chunks, self._grew, self._cleanup_timeout))
+            await self._finish(run, await run.produce(chunks, self._cleanup_timer))
             self._finished[run.key] = run.id
         finally:
             del self._running[run]
@@ -139,8 +146,8 @@ class Relay(ABC):
         """Atomically gives the key to `run`, unless it is running."""
 
     @abstractmethod
-    def _grew(self, run: Run) -> None:
-        """`run.log` has new bytes."""
+    def _on_append(self, run: Run) -> None:
+        """Called when `run.log` has new bytes."""
 
     @abstractmethod
     async def _finish(self, run: Run, outcome: Outcome) -> None:
@@ -156,7 +163,7 @@ class Relay(ABC):
 
     @abstractmethod
     async def _forget(self, key: str, run_id: str) -> None:
-        """Drops a finished run before its time, unless the key has moved on."""
+        """Drops a finished run before it expires. A later run of the same key is left alone."""
 
     @abstractmethod
     async def _release(self) -> None:

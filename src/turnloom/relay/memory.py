@@ -23,7 +23,7 @@ class MemoryRelay(Relay):
         self._logs[run.key] = run.log
         return True
 
-    def _grew(self, run: Run) -> None:
+    def _on_append(self, run: Run) -> None:
         """Followers read the producer's own log."""
 
     async def _finish(self, run: Run, outcome: Outcome) -> None:

@@ -65,7 +65,7 @@ class RedisRelay(Relay):
             worker.writer.add(run)
         return claimed
 
-    def _grew(self, run: Run) -> None:
+    def _on_append(self, run: Run) -> None:
         self._worker.writer.mark(run)
 
     async def _finish(self, run: Run, outcome: Outcome) -> None:
@@ -94,10 +94,10 @@ class RedisRelay(Relay):
     async def _look_up(self, key: str) -> tuple[str, str]:
         """The ids of the key's run and, while that runs, of its worker. What is missing is empty."""
         run_id, owner = await self._worker.link.request("find", key) or (None, None)
-        self._check(key)  # The relay may have been closed meanwhile.
+        self._check_usable(key)  # The relay may have been closed meanwhile.
         return (run_id or b"").decode(), (owner or b"").decode()
 
     def _stop_own(self, run_id: str) -> None:
         for run in self._running:
             if run.id == run_id:
-                run.settle("stopped")
+                run.request_end("stopped")

@@ -57,7 +57,7 @@ class Writer:
 
     def _next_entries(self, progress: _Progress) -> list[tuple[Any, ...]]:
         run, entries = progress.run, list[tuple[Any, ...]]()
-        if piece := run.log.piece(progress.bytes_sent):
+        if piece := run.log.read_piece(progress.bytes_sent):
             progress.bytes_sent += len(piece)
             progress.entries += 1
             entries.append((run.id, progress.entries, "data", piece))
@@ -86,5 +86,5 @@ class Writer:
         for id in ids:
             if progress := self._runs.pop(id, None):
                 logger.error("the stream %r is ended: %s", progress.run.key, reason)
-                progress.run.settle("lost")
+                progress.run.request_end("lost")
                 progress.over.set()

@@ -1,86 +1,121 @@
-"""One run of a producer: reading it, interrupting it, and letting it clean up."""
+"""One run of a producer: reading it, cancelling it, and waiting for its cleanup."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterable, Callable
 from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from typing import Any
 
-from ..ui.ending import ending
+from ..ui.ending import reports_a_stop
 from .log import Log, Outcome
 
 logger = logging.getLogger("turnloom.relay")
 
 # A producer that never awaits must still let the other tasks run.
 _CHUNKS_PER_PAUSE = 1000
+_CLEANUP_TIMER_STEPS = 10
+# Only the future, since tasks that a producer starts keep its context and would keep the whole log alive.
+_current_outcome: ContextVar[asyncio.Future[Outcome] | None] = ContextVar("turnloom.relay.outcome", default=None)
+
+
+def cancel_reason() -> Outcome | None:
+    """Inside a producer, why the relay is ending it: "stopped", "closed", "too-large" or "lost". Otherwise `None`."""
+    outcome = _current_outcome.get()
+    if outcome is None or not outcome.done() or outcome.result() in ("done", "failed"):
+        return None
+    return outcome.result()
+
+
+class CleanupTimer:
+    """Applies a relay's `cleanup_timeout`, without blaming a producer for the time that others take."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.relay_is_closing = False
+        self._cleanups_finished = 0
+
+    async def wait(self, producer: asyncio.Task[None]) -> bool:
+        """Whether the producer finished in time.
+
+        Time is counted in steps, so a blocked event loop uses up only one. When a relay closes, all its producers queue
+        for the same database, so the count starts again whenever one of them finishes.
+        """
+        steps = 0
+        while not producer.done():
+            if steps == _CLEANUP_TIMER_STEPS:
+                return False
+            finished_before = self._cleanups_finished
+            await asyncio.wait([producer], timeout=self.seconds / _CLEANUP_TIMER_STEPS)
+            steps = 0 if self.relay_is_closing and self._cleanups_finished > finished_before else steps + 1
+        self._cleanups_finished += 1
+        return True
 
 
 class Run:
-    def __init__(self, id: str, key: str, max_bytes: int) -> None:
+    def __init__(self, id: str, key: str, max_bytes: int, on_append: Callable[["Run"], None]) -> None:
         self.id = id
         self.key = key
         self.log = Log()
         self._max_bytes = max_bytes
-        self._last_chunk_start = 0
-        self._cancelled = False
+        self._on_append = on_append
+        self._interrupted = False
         self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
 
-    def settle(self, outcome: Outcome) -> None:
-        """Ends the run. Only the first call counts, so a second stop cannot interrupt the cleanup."""
+    def request_end(self, outcome: Outcome) -> None:
+        """Only the first call counts, so a second stop cannot interrupt the cleanup."""
         if not self._outcome.done():
             self._outcome.set_result(outcome)
 
-    async def produce(self, chunks: AsyncIterable[bytes], grew: Callable[["Run"], None], patience: float) -> Outcome:
-        """Returns once the producer has cleaned up, or has used up `patience` seconds trying."""
-        reading = asyncio.create_task(self._read(chunks, grew))
+    async def produce(self, chunks: AsyncIterable[bytes], timer: CleanupTimer) -> Outcome:
+        """Returns once the producer has cleaned up, or has run out of time for it."""
+        reading = asyncio.create_task(self._read(chunks))
         # A generator that is cancelled before its first step would never reach its `finally`.
         await asyncio.sleep(0)
         either: list[asyncio.Future[Any]] = [reading, self._outcome]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        self.settle("failed")  # No effect, unless the producer raised.
+        self.request_end("failed")  # No effect, unless the producer raised.
         outcome = self._outcome.result()
+        had_ended = False
         if not reading.done() and outcome not in ("done", "too-large"):
-            if self._has_sent_its_ending():
-                outcome = "done"  # It is storing its turn, which a cancellation would break off.
-            else:
-                self._cancelled = reading.cancel()
-        await asyncio.wait([reading], timeout=patience)
-        if not reading.done():
-            logger.error("the producer of %r did not clean up within %g s, and is cancelled", self.key, patience)
+            self._interrupted = True
+            # A producer that has sent its last frame is storing its turn, which a cancellation would break off.
+            if not (had_ended := self.log.has_protocol_ending()):
+                reading.cancel()
+        if not await timer.wait(reading):
+            logger.error("the producer of %r did not clean up within %g s, and is cancelled", self.key, timer.seconds)
             reading.cancel()
-            await asyncio.wait([reading], timeout=patience)
+            await asyncio.wait([reading], timeout=timer.seconds)
             return "failed"
         if not reading.cancelled() and (error := reading.exception()):
             logger.error("the producer of %r failed", self.key, exc_info=error)
             return "failed"
-        return outcome
+        return "done" if had_ended and self.log.has_protocol_ending() else outcome
 
-    async def _read(self, chunks: AsyncIterable[bytes], grew: Callable[["Run"], None]) -> None:
+    async def _read(self, chunks: AsyncIterable[bytes]) -> None:
+        _current_outcome.set(self._outcome)
         async with AsyncExitStack() as cleanup:
             iterator = aiter(chunks)
             for source in (chunks,) if iterator is chunks else (chunks, iterator):
                 if close := getattr(source, "aclose", None):
                     cleanup.push_async_callback(close)
-            count = late = 0
+            count = late_chunks = 0
             async for chunk in iterator:
-                # A cancelled producer may send its own ending. One that sends more has missed the cancellation.
-                late += self._cancelled
-                if late > 1:
-                    return
+                if self._interrupted:
+                    # The producer may send its own ending. One that sends more is going on regardless, and is closed.
+                    late_chunks += 1
+                    if late_chunks > 1:
+                        return
+                    if self._outcome.result() != "stopped" and reports_a_stop(chunk):
+                        continue  # It took the cancellation for the user's. The log will add the true ending.
                 if len(self.log.data) + len(chunk) > self._max_bytes:
                     logger.error("the stream %r is larger than max_bytes=%d, and is ended", self.key, self._max_bytes)
-                    self.settle("too-large")
+                    self.request_end("too-large")
                     return
                 if chunk:
-                    self._last_chunk_start = len(self.log.data)
                     self.log.append(chunk)
-                    grew(self)
+                    self._on_append(self)
                 count += 1
                 if count % _CHUNKS_PER_PAUSE == 0:
                     await asyncio.sleep(0)
-            self.settle("done")
-
-    def _has_sent_its_ending(self) -> bool:
-        """Bytes of no known protocol need no ending either, so ask whether the last chunk was one."""
-        sent = bytes(self.log.data)
-        return not ending(sent, error=None) and bool(ending(sent[: self._last_chunk_start], error=None))
+            self.request_end("done")

@@ -1,39 +1,266 @@
-"""Ends a response from its bytes alone, for when whatever was producing it has been stopped or has died."""
+"""Ends a response from its bytes alone, for when whatever was producing it has been stopped or has died.
 
+The bytes may come from another version of the encoders, or from the application's own code. So this module relies only
+on the two protocols, imports nothing else of `ui`, and passes over any frame that it does not know.
+"""
+
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
 from ..framing.sse import SseFramer
-from .ag_ui import AgUiPage
-from .frames import Fields
-from .page import Page
-from .vercel import VercelPage
 
-_PAGES: dict[str, type[Page]] = {"start": VercelPage, "RUN_STARTED": AgUiPage}
+Fields = dict[str, Any]
+
+_CALL_CUT = "The response ended before the call could run."
+_NO_RESULT = "The response ended before the tool returned."
+# Nearly every frame is one of these. They open and close nothing, so they are not parsed.
+_DELTAS = tuple(
+    b'{"type":"%b",' % name
+    for name in b"text-delta reasoning-delta TEXT_MESSAGE_CONTENT REASONING_MESSAGE_CONTENT TOOL_CALL_ARGS".split()
+)
+# Bytes that have not opened a response by this size are taken to be of neither protocol.
+_MAX_OPENING_BYTES = 64 * 1024
 _decode = msgspec.json.Decoder(Fields).decode
 
 
-def ending(sent: bytes, *, error: str | None) -> bytes:
-    """The frames that close what `sent` left open, and then fail with `error`, or without one abort.
+class ResponseTracker:
+    """Keeps track of what a response has open, so that ending it does not mean reading it again."""
 
-    There are none if `sent` has already ended, or is of neither protocol. Encoders return only whole frames. If `sent`
-    stops inside one all the same, the client reports that frame as an error, since SSE cannot take it back.
-    """
-    whole = sent if sent.endswith(b"\n\n") else sent.removesuffix(b"\n") + b"\n\n"
-    frames = _frames(whole)
-    first = next(frames, {})
-    if (make_page := _PAGES.get(str(first.get("type")))) is None:
-        return b""
-    page = make_page()
-    for fields in (first, *frames):
-        page.observe(fields)
-    return whole[len(sent) :] + (b"" if page.ended else page.stop(error))
+    def __init__(self) -> None:
+        self._framer: SseFramer | None = SseFramer(sys.maxsize)
+        self._state: _VercelState | _AgUiState | None = None
+        self._size = 0
+        self._last_bytes = b""
+
+    @property
+    def ended(self) -> bool:
+        """Whether the response has its last frame. Bytes of neither protocol never have."""
+        return self._state is not None and self._state.ended
+
+    def feed(self, chunk: bytes) -> None:
+        """Takes the next bytes of the response, which may stop anywhere."""
+        if self._framer is None:
+            return
+        self._size += len(chunk)
+        self._last_bytes = (self._last_bytes + chunk[-2:])[-2:]
+        for fields in _parse_frames(self._framer, chunk):
+            if self._state is None:
+                if (kind := str(fields.get("type"))).startswith("data-"):  # An application may send these first.
+                    continue
+                if kind not in _STATES:
+                    self._framer = None
+                    return
+                self._state = _STATES[kind]()
+            self._state.observe(fields)
+        if self._state is None and self._size > _MAX_OPENING_BYTES:
+            self._framer = None
+
+    def end(self, outcome: str, error: str | None) -> bytes:
+        """The frames that close what is open, and then fail with `error`, or without one say that the user stopped.
+
+        `outcome` is a short name for the cause, for the page's code to read. There are no frames if the response has
+        already ended, or is of neither protocol. If it stops inside a frame, the client reports that frame as an error,
+        since SSE cannot take it back.
+        """
+        blank_line = b"" if self._last_bytes == b"\n\n" else b"\n" if self._last_bytes.endswith(b"\n") else b"\n\n"
+        self.feed(blank_line)
+        if self._state is None:
+            return b""
+        frames = b"" if self._state.ended else self._state.ending(outcome, error)
+        self.feed(frames)
+        return blank_line + frames
 
 
-def _frames(whole: bytes) -> Iterator[Fields]:
-    for payload in SseFramer(len(whole)).feed(whole):
-        try:
-            yield _decode(payload)
-        except (ValueError, RecursionError):
-            continue
+def reports_a_stop(chunk: bytes) -> bool:
+    """Whether these whole frames tell the page that the user stopped the response."""
+    for fields in _parse_frames(SseFramer(sys.maxsize), chunk):
+        match fields:
+            case {"type": "abort"} | {"type": "RUN_FINISHED", "outcome": {"type": "cancelled"}}:
+                return True
+    return False
+
+
+@dataclass(slots=True)
+class _VercelCall:
+    """A call that has no final output yet."""
+
+    flags: Fields  # The fields that every chunk of the call must repeat.
+    name: str | None = None  # Set while its input is streaming.
+    arguments: list[str] = field(default_factory=list)
+    preliminary_output: Any = None
+
+    def ending(self) -> bytes:
+        if self.name is None:
+            return _frame("tool-output-error", **self.flags, errorText=_NO_RESULT)
+        if self.preliminary_output is not None:  # The provider ran it in mid-turn.
+            return _frame("tool-output-available", **self.flags, output=self.preliminary_output)
+        input = _input_or_text("".join(self.arguments))
+        return _frame("tool-input-error", **self.flags, toolName=self.name, input=input, errorText=_CALL_CUT)
+
+
+class _VercelState:
+    def __init__(self) -> None:
+        self.ended = False
+        self._in_step = False
+        self._part_ends: dict[bytes, None] = {}  # The frames that would end the open text and reasoning, in order.
+        self._calls: dict[str, _VercelCall] = {}
+        # None before the first step: the response may continue a message whose last step has calls.
+        self._step_call_ids: set[str] | None = None
+
+    def observe(self, fields: Fields) -> None:
+        match fields:
+            case {"type": str(kind), "toolCallId": str(id)}:
+                self._observe_call(kind, id, fields)
+            case {"type": "text-start" | "reasoning-start" as kind, "id": str(id)}:
+                self._part_ends[_frame(kind.replace("start", "end"), id=id)] = None
+            case {"type": "text-end" | "reasoning-end" as kind, "id": str(id)}:
+                self._part_ends.pop(_frame(kind, id=id), None)
+            case {"type": "start-step"}:
+                self._in_step, self._step_call_ids = True, set()
+            case {"type": "finish-step"}:
+                self._in_step = False
+                self._part_ends.clear()  # Older clients forget them here, and would throw on their ends.
+            case {"type": "reset-step"}:
+                for id in list(self._calls if self._step_call_ids is None else self._step_call_ids):
+                    self._calls.pop(id, None)
+                self._step_call_ids = set()
+                self._part_ends.clear()
+            case {"type": "finish" | "error" | "abort"}:
+                self.ended = True
+
+    def ending(self, outcome: str, error: str | None) -> bytes:
+        frames = [*reversed(self._part_ends), *(call.ending() for call in self._calls.values())]
+        if self._in_step:
+            frames.append(_frame("finish-step"))
+        if error is None and (self._step_call_ids is None or self._step_call_ids):
+            # `sendAutomaticallyWhen` posts again if all calls of the last step have outputs, even after an abort.
+            frames += [_frame("start-step"), _frame("finish-step")]
+        # useChat hides `abort` from the page, and publishes a new step only with the next change, such as this one.
+        frames.append(_frame("message-metadata", messageMetadata={"relayOutcome": outcome}))
+        frames.append(_frame("abort") if error is None else _frame("error", errorText=error))
+        return b"".join(frames) + b"data: [DONE]\n\n"
+
+    def _observe_call(self, kind: str, id: str, fields: Fields) -> None:
+        call = self._calls.get(id)
+        if kind == "tool-input-delta":
+            if call is not None:
+                call.arguments.append(str(fields.get("inputTextDelta", "")))
+            return
+        flags = {name: fields.get(name) for name in ("toolCallId", "providerExecuted", "dynamic")}
+        if kind.startswith("tool-input-") and self._step_call_ids is not None:
+            self._step_call_ids.add(id)
+        if kind == "tool-input-start":
+            self._calls[id] = _VercelCall(flags, str(fields.get("toolName")))
+        elif kind == "tool-input-available":
+            self._calls[id] = _VercelCall(flags)
+        elif kind == "tool-output-available" and fields.get("preliminary"):
+            self._calls.setdefault(id, _VercelCall(flags)).preliminary_output = fields.get("output")
+        elif kind in ("tool-input-error", "tool-output-available", "tool-output-error", "tool-output-denied"):
+            self._calls.pop(id, None)
+
+
+# For each event that opens something: the field that names it, and the event that closes it.
+_AG_UI_OPENERS = {
+    "STEP_STARTED": ("stepName", "STEP_FINISHED"),
+    "TEXT_MESSAGE_START": ("messageId", "TEXT_MESSAGE_END"),
+    "REASONING_START": ("messageId", "REASONING_END"),
+    "REASONING_MESSAGE_START": ("messageId", "REASONING_MESSAGE_END"),
+    "TOOL_CALL_START": ("toolCallId", "TOOL_CALL_END"),
+    "SUBAGENT_STARTED": ("subagentRunId", "SUBAGENT_ERROR"),
+}
+_AG_UI_CLOSERS = {closer: id_field for id_field, closer in _AG_UI_OPENERS.values()}
+
+
+class _AgUiState:
+    def __init__(self) -> None:
+        self.ended = False
+        self._thread_id = self._run_id = ""
+        self._open: dict[tuple[str, ...], Fields] = {}  # The events that would close what is open, outermost first.
+        self._unanswered: dict[str, str] = {}  # Each call with no result, and the error to give it.
+
+    def observe(self, fields: Fields) -> None:
+        match fields:
+            case {"type": "RUN_STARTED", "threadId": str(thread_id), "runId": str(run_id)}:
+                self._thread_id, self._run_id, self.ended = thread_id, run_id, False
+                self._open.clear()
+            case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
+                self.ended = True
+            case {"type": "TOOL_CALL_START" | "TOOL_CALL_CHUNK", "toolCallId": str(id)}:
+                self._unanswered[id] = _CALL_CUT
+            case {"type": "TOOL_CALL_END", "toolCallId": str(id)} if id in self._unanswered:
+                self._unanswered[id] = _NO_RESULT
+            case {"type": "TOOL_CALL_RESULT", "toolCallId": str(id)}:
+                self._unanswered.pop(id, None)
+            case {"type": "MESSAGES_SNAPSHOT", "messages": list(messages)}:
+                waiting = _unanswered_ids(messages)
+                self._unanswered = {id: error for id, error in self._unanswered.items() if id in waiting}
+        self._observe_scope(str(fields.get("type")), fields)
+
+    def ending(self, outcome: str, error: str | None) -> bytes:
+        closers = list(reversed(self._open.values()))
+        # A run cannot finish with a call open. It can fail, so a failure does not call half the arguments complete.
+        frames = [_frame(**closer) for closer in closers if closer["type"] == "TOOL_CALL_END" and error is None]
+        for id, reason in self._unanswered.items():  # The page would run any call that is left without a result.
+            ids = {"messageId": f"{self._run_id}-result-{id}", "toolCallId": id}
+            frames.append(_frame("TOOL_CALL_RESULT", **ids, role="tool", content=reason, metadata={"isError": True}))
+        frames += [_frame(**closer) for closer in closers if closer["type"] != "TOOL_CALL_END"]
+        if error is not None:
+            return b"".join(frames) + _frame("RUN_ERROR", message=error, code=outcome)
+        ids = {"threadId": self._thread_id, "runId": self._run_id}
+        return b"".join(frames) + _frame("RUN_FINISHED", **ids, outcome={"type": "cancelled"})
+
+    def _observe_scope(self, kind: str, fields: Fields) -> None:
+        opens = kind in _AG_UI_OPENERS
+        closer = _AG_UI_OPENERS[kind][1] if opens else "SUBAGENT_ERROR" if kind == "SUBAGENT_FINISHED" else kind
+        if (id_field := _AG_UI_CLOSERS.get(closer)) is None or not isinstance(id := fields.get(id_field), str):
+            return
+        subagent = fields.get("subagentRunId")
+        key = (closer, id, str(subagent) if id_field == "stepName" else "")  # Subagents may use the same step names.
+        if opens:
+            message = "The response ended before the subagent finished." if closer == "SUBAGENT_ERROR" else None
+            self._open[key] = {"type": closer, "subagentRunId": subagent, id_field: id, "message": message}
+        else:
+            self._open.pop(key, None)
+
+
+_STATES: dict[str, type[_VercelState | _AgUiState]] = {"start": _VercelState, "RUN_STARTED": _AgUiState}
+
+
+def _parse_frames(framer: SseFramer, chunk: bytes) -> Iterator[Fields]:
+    for payload in framer.feed(chunk):
+        if not payload.startswith(_DELTAS):
+            try:
+                yield _decode(payload)
+            except (ValueError, RecursionError):
+                continue
+
+
+def _frame(type: str, **fields: Any) -> bytes:
+    """Fields with no value are left out, since both clients refuse most nulls."""
+    present = {name: value for name, value in fields.items() if value is not None}
+    return b"data: %b\n\n" % msgspec.json.encode({"type": type, **present})
+
+
+def _input_or_text(arguments: str) -> msgspec.Raw | str:
+    """The arguments as JSON, or as text if they are cut or have a prototype's keys, on which the client throws."""
+    with suppress(ValueError, RecursionError):
+        value = msgspec.json.encode(msgspec.json.decode(arguments))
+        if b'"__proto__":' not in value and b'"prototype":' not in value:
+            return msgspec.Raw(value)
+    return arguments
+
+
+def _unanswered_ids(messages: list[Any]) -> set[str]:
+    called, answered = set[str](), set[str]()
+    for message in messages:
+        match message:
+            case {"toolCalls": list(calls)}:
+                called.update(str(call.get("id")) for call in calls if isinstance(call, dict))
+            case {"toolCallId": str(id)}:
+                answered.add(id)
+    return called - answered
