@@ -15,6 +15,8 @@ _CR, _LF = 13, 10
 _KEEP_ALIVES = frozenset((b"ping", b"keepalive", b"keep-alive", b"heartbeat"))
 _SMALL_WINDOW, _WINDOW = 2 * 1024, 16 * 1024
 _BLANK_LINES = re.compile(rb"\n\n+")
+# In a document that is spread over lines, a colon at the start of one would be followed by a JSON value.
+_WRAPPED_COMMENT = re.compile(rb":\s*(?!true|false|null)(?:[A-Za-z]|$)")
 _HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
 
 
@@ -136,9 +138,15 @@ def named_payload(name: bytes, data: bytes) -> bytes:
     return _as_error(data) if name == b"error" else b"" if name in _KEEP_ALIVES else data
 
 
+def is_keep_alive(data: bytes) -> bool:
+    """Whether data says nothing: it is blank, a word such as "ping", or a comment that a gateway wrapped as data."""
+    data = data.strip()
+    return not data or (data[:1] == b":" and _LF not in data) or data.strip(b"[]").lower() in _KEEP_ALIVES
+
+
 def _stands_alone(line: bytes) -> bool:
     """Logs and `grep` drop the blank lines between events. Lines like these cannot be pieces of one document."""
-    return line == DONE or (line.startswith(b"{") and line.endswith(b"}"))
+    return line == DONE or (line.startswith(b"{") and line.endswith(b"}")) or _WRAPPED_COMMENT.match(line) is not None
 
 
 def _as_error(value: bytes) -> bytes:

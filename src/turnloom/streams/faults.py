@@ -43,10 +43,7 @@ def exception_failure(error: BaseException) -> Failure:
 
 def refusal_failure(status: int, body: bytes, headers: Mapping[str, str]) -> Failure:
     """The failure of a response whose status is not 2xx."""
-    failure = http_failure(status, body, retry_after(headers))
-    # AWS names the error in a header alone.
-    code = mend(headers.get("x-amzn-errortype", "")).partition(":")[0]
-    return replace(failure, code=code) if code and not failure.code else failure
+    return http_failure(status, body, headers)
 
 
 def _is_from_sdk_helper(error: BaseException) -> bool:

@@ -8,14 +8,19 @@ from msgspec.structs import replace
 
 from ..assembly.builder import Builder
 from ..framing.framer import DONE
+from ..framing.sse import is_keep_alive
 from ..model import jsontext
 from ..model.errors import BadInput, Failure
 from ..model.events import Delta
 from ..model.limits import MAX_IDLE_EVENTS
-from .base.failures import bare_message, is_transient, provider_failure, reported_error
+from .base.error_frames import has_error_key, is_error_of_the_wire, is_foreign_error, may_be_error
+from .base.failures import provider_failure
 from .base.fields import Json
+from .base.keep_alives import carries_content
 from .base.reader import Reader, ReadOptions
+from .base.retries import is_transient
 from .base.wire import Wire
+from .sockets import is_reply_to_client
 from .table import likely_wire_of_error, wire_of
 
 
@@ -28,9 +33,12 @@ class Dispatcher:
         self.read_delta: Callable[[bytes], Delta | None] = _no_shortcut
         self.stopped = False  # Further input is ignored.
         self.http_status: int | None = None  # From headers that were saved above the body.
+        self.idle_events = 0  # Payloads that gave no live event.
+        # Events of the wire that held content, counted only if this is set to 0. Plain deltas are not counted.
+        self.content_events: int | None = None
         self._builder = builder
         self._options = options
-        self._idle_events = 0
+        self._last_message: Json | None = None  # A bare message that no event of the wire has followed.
         self._recognised = False  # An event of the wire has come.
         self._unrecognised = False  # An event of no wire has come.
         if wire is not None:
@@ -44,16 +52,16 @@ class Dispatcher:
         if not self.read_if_whole(payload):
             raise BadInput("an event is not valid JSON")
         if not self._builder.events:
-            self._idle_events += 1
-            if self._idle_events > MAX_IDLE_EVENTS:
+            self.idle_events += 1
+            if self.idle_events > MAX_IDLE_EVENTS:
                 raise BadInput(f"the stream has more than {MAX_IDLE_EVENTS:,} events with no content", "limit")
 
     def read_if_whole(self, payload: bytes) -> bool:
         """Reads a payload that the end of the bytes may have cut, and says whether it was whole."""
         self._builder.mended.clear()
         value: Any
-        if payload[:1] != b"{" and payload.strip() in (b"", DONE):
-            value = DONE if payload.strip() else None
+        if payload[:1] != b"{" and (payload.strip() == DONE or is_keep_alive(payload)):
+            value = DONE if payload.strip() == DONE else None
         else:
             try:
                 value = jsontext.parse(payload, self._builder.mended)
@@ -64,20 +72,24 @@ class Dispatcher:
                 break
             if type(event) is dict:
                 self._read_event(event)
-            elif event is DONE and self.reader is not None:
-                self.reader.read_done()
+            elif event is DONE:
+                if not self._fail_with_last_message() and self.reader is not None:
+                    self.reader.read_done()
+            elif event is value and type(event) is str and not event.lstrip().startswith(("{", "[")):
+                self._read_event({"message": event})
             if self._builder.status == "failed":
                 self.stop()
         if self.reader is not None and self._recognised and not self.stopped:
-            # The shortcut cannot join a surrogate pair, so it waits while half of one is held.
-            self.read_delta = _no_shortcut if self._builder.halves_held else self.reader.read_delta
+            # The shortcut can neither join a surrogate pair nor dismiss a bare message, so it waits for those.
+            must_wait = self._builder.halves_held or self._last_message
+            self.read_delta = _no_shortcut if must_wait else self.reader.read_delta
         return True
 
     def conclude(self, error: Failure | None, *, torn: bool, empty: bool) -> None:
         """The input is over: for the reason `error`, or inside an event, or before it began."""
         if self.stopped or self.ended:
             return
-        if error is None and not torn and self.reader is not None:
+        if error is None and not torn and not self._fail_with_last_message() and self.reader is not None:
             self.reader.read_eof()
         if error is not None or self._builder.status == "incomplete":
             self._fail(error or self._why_unfinished(empty=empty))
@@ -91,30 +103,62 @@ class Dispatcher:
         self.stopped, self.read_delta = True, _no_shortcut
 
     def _read_event(self, event: Json) -> None:
-        error = reported_error(event)
-        if not self._recognised and not self._recognise(event):
-            error = error or bare_message(event)
-            if error and self.reader is None:
-                self._use(likely_wire_of_error(event))
         reader = self.reader
-        if reader is None or (reader.ended and not reader.reads_past_end):
+        had_ended = reader is not None and reader.ended
+        if reader is not None and had_ended and not reader.reads_past_end:
             return
-        if self._recognised:
-            reader.read(event)
-        if error:
-            self._fail(provider_failure(error, self.http_status))
+        is_error = has_error_key(event) and not is_reply_to_client(event)
+        if reader is not None and reader.recognises(event):
+            self._recognised = True
+        elif self._recognised or (reader := self._detect_wire(event)) is None:
+            self._read_foreign(event, is_error=is_error)
+            return
+        assert reader is not None
+        self._last_message = None
+        if self.content_events is not None:
+            self.content_events += carries_content(event)
+        builder = self._builder
+        events_before, stop_reason_before = len(builder.events), builder.raw_stop_reason
+        reader.read(event)
+        if not is_error and not had_ended and is_error_of_the_wire(event):
+            # A plain delta is never an error, because the shortcut would not have looked at its other fields.
+            has_delta = any(isinstance(live, Delta) for live in builder.events[events_before:])
+            is_error = not has_delta or builder.raw_stop_reason != stop_reason_before
+        if is_error:
+            self._fail_with(event)
 
-    def _recognise(self, event: Json) -> bool:
-        if self.reader is None or not self.reader.recognises(event):
-            wire = wire_of(event)
-            if wire is None:
-                self._unrecognised = self._unrecognised or event.get("type") != "ping"
-                return False
-            if self.reader is not None:
-                raise BadInput(f'this stream is of the wire "{wire.name}", not "{self._builder.wire}"')
-            self._use(wire)
-        self._recognised = True
+    def _read_foreign(self, event: Json, *, is_error: bool) -> None:
+        """An event that the wire does not claim: a ping, a gateway's notice, or an error in a server's own shape."""
+        had_ended = self.ended
+        if self.reader is not None and self._recognised:
+            self.reader.read(event)  # It may hold usage, or be of a type that only its own wire would know.
+        if is_error or (not had_ended and is_foreign_error(event)):
+            self._fail_with(event)
+        elif may_be_error(event):
+            self._last_message = event
+
+    def _fail_with_last_message(self) -> bool:
+        """At a clean end: a bare message is the error, if it stands in place of the finish signal."""
+        if self._last_message is None or self._builder.raw_stop_reason or self.ended:
+            return False
+        self._fail_with(self._last_message)
         return True
+
+    def _fail_with(self, event: Json) -> None:
+        if self.reader is None:
+            self._use(likely_wire_of_error(event))
+        self._fail(provider_failure(event, self.http_status))
+
+    def _detect_wire(self, event: Json) -> Reader | None:
+        wire = wire_of(event)
+        if wire is None:
+            self._unrecognised = self._unrecognised or event.get("type") != "ping"
+            return None
+        if self.reader is not None:
+            raise BadInput(f'this stream is of the wire "{wire.name}", not "{self._builder.wire}"')
+        self._use(wire)
+        self._recognised = True
+        return self.reader
 
     def _use(self, wire: Wire) -> None:
         self._builder.wire = wire.name

@@ -1,0 +1,21 @@
+"""Tells content that gives no live event, such as a signature or a piece of audio, from a keep-alive."""
+
+from typing import Any
+
+# What an event may repeat without saying anything new. Gateways send such events, with an empty delta, as keep-alives.
+_ENVELOPE_KEYS = frozenset(
+    (
+        *("id", "object", "type", "role", "model", "provider", "status", "created", "system_fingerprint"),
+        *("service_tier", "obfuscation", "p", "item_id", "event_id", "event_type", "interaction_id", "stream_id"),
+        *("response", "interaction", "responseId", "modelVersion", "createTime", "usage", "usageMetadata"),
+    )
+)
+
+
+def carries_content(value: Any) -> bool:
+    """Whether an event holds any text outside its envelope."""
+    if type(value) is dict:
+        return any(carries_content(inner) for key, inner in value.items() if key not in _ENVELOPE_KEYS)
+    if type(value) is list:
+        return any(map(carries_content, value))
+    return type(value) is str and bool(value)
