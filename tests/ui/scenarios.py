@@ -16,7 +16,8 @@ class Scenario:
     end: str
     parts: list
     ready: list = field(default_factory=list)
-    ag_ui_end: str | None = None
+    # AG-UI cannot replace arguments, so there a corrected call fails and is shown again.
+    in_ag_ui: dict = field(default_factory=dict)
 
 
 def text(value, kind="text"):
@@ -133,7 +134,7 @@ SCENARIOS = {
     "a failure in text": Scenario([before(ASK, tl.PartFinished, 1), "fail"], "error", ASKED),
     "a failure in a call": Scenario([before(ASK_CUT, tl.PartFinished, 2), "fail"], "error", [*ASKED, HALF]),
     "a call cut by the token limit": Scenario(
-        [turn(Anthropic.call("c1", "tide", '{"port":'), stop="max_tokens"), "finish"], "finish", [HALF], [], "error"
+        [turn(Anthropic.call("c1", "tide", '{"port":'), stop="max_tokens"), "finish"], "finish", [HALF]
     ),
     "a whole call beside a broken one": Scenario(
         [chat(Chat.call(0, "c0", "tide", "{oops}"), Chat.call(1, "c1", "tide", '{"port":"Brest"}')), "finish"],
@@ -170,9 +171,15 @@ SCENARIOS = {
             ("that never come", [], {}),
             ("that are blank", [" "], {}),
             ("that are null", ["null"], {}),
-            ("that are null, in pieces", ["nu", "ll"], {}),
         ]
     },
+    "arguments that are null, in pieces": Scenario(
+        [chat_call("nu", "ll"), "finish"],
+        "finish",
+        [call("c1", "tide", {})],
+        ["c1"],
+        {"parts": [call("c1", "tide", None), call("c1~2", "tide", {})], "ready": ["c1~2"]},
+    ),
     "an id and a name that come late": Scenario(
         [
             chat(
@@ -194,6 +201,10 @@ SCENARIOS = {
         "finish",
         [BREST, call("c2", "f", {})],
         ["c1", "c2"],
+        {
+            "parts": [call("c1", "tide", {"port": "Nice"}), BREST | {"id": "c1~2"}, call("c2", "f", {})],
+            "ready": ["c1~2", "c2"],
+        },
     ),
     "a call renamed at the end": Scenario(
         [responses(revised(STREAMED_CALL, name="wind")), RESULT, "finish"],
@@ -220,7 +231,7 @@ SCENARIOS = {
         [text("100% \u2028 <b>")],
     ),
     "text that starts before a call and arrives after it": Scenario(
-        [[*ASK[:1], ASK[4], *ASK[8:11], *ASK[5:8], *ASK[11:]], "finish"], "finish", [ASKED[1], BREST], ["c1"]
+        [[*ASK[:5], *ASK[8:11], *ASK[5:8], *ASK[11:]], "finish"], "finish", [*ASKED, BREST], ["c1"]
     ),
     "a server tool": Scenario([events_of(SEARCHING), "finish"], "finish", SEARCHED, ["s1"]),
     "a server tool in a cut turn": Scenario([events_of(SEARCHING[:-1]), "finish"], "error", SEARCHED),

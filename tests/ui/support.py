@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import turnloom as tl
@@ -14,7 +15,6 @@ from tests.support.synthetic import run, sse
 from turnloom import ui
 
 PROTOCOLS = ("vercel", "ag-ui")
-READY = {"vercel": "tool-input-available", "ag-ui": "TOOL_CALL_END"}
 
 
 def encoder_for(protocol, **options):
@@ -47,7 +47,14 @@ def read(body, *types):
 
 
 def ready_ids(protocol, body):
-    return [frame["toolCallId"] for frame in read(body, READY[protocol])]
+    """The calls that were declared ready. In AG-UI those are the ones that end without a result at once."""
+    if protocol == "vercel":
+        return [frame["toolCallId"] for frame in read(body, "tool-input-available")]
+    return [
+        frame["toolCallId"]
+        for frame, following in pairwise([*read(body), {}])
+        if frame["type"] == "TOOL_CALL_END" and not following.get("metadata", {}).get("isError")
+    ]
 
 
 def clients():

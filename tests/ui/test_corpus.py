@@ -34,7 +34,13 @@ def parts_to_show(events, turn):
 def check(name, events, turn, bodies, seen):
     for protocol in PROTOCOLS:
         assert seen[protocol]["ok"], (name, protocol, seen[protocol]["error"])
-    assert seen["vercel"]["parts"] == seen["ag-ui"]["parts"], name
+    # AG-UI cannot replace arguments, so there a corrected call fails and is shown again under a new id.
+    results = read(bodies["ag-ui"], "TOOL_CALL_RESULT")
+    replaced = {frame["toolCallId"] for frame in results if frame["content"] == "The provider withdrew the call."}
+    replaced -= {frame["toolCallId"] for frame in read(bodies["vercel"], "tool-input-error")}
+    in_ag_ui = [part for part in seen["ag-ui"]["parts"] if part.get("id") not in replaced]
+    in_ag_ui = [part | {"id": part["id"].partition("~")[0]} if replaced and "id" in part else part for part in in_ag_ui]
+    assert seen["vercel"]["parts"] == in_ag_ui, name
 
     expected = parts_to_show(events, turn)
     assert len(seen["vercel"]["parts"]) == len(expected), name
@@ -46,12 +52,9 @@ def check(name, events, turn, bodies, seen):
         assert part == wanted, name
 
     complete = turn.status == "complete"
-    assert seen["vercel"]["end"] == ("finish" if complete else "error"), name
-    lost_its_call = complete and not turn.tool_calls and read(bodies["vercel"], "tool-input-error")
-    fails_in_ag_ui = not complete or (lost_its_call and turn.stop_reason != "end")
-    assert seen["ag-ui"]["end"] == ("error" if fails_in_ag_ui else "finish"), name
+    assert seen["vercel"]["end"] == seen["ag-ui"]["end"] == ("finish" if complete else "error"), name
 
-    ran = {part.id for part in turn.parts if complete and isinstance(part, tl.ToolUse) and part.server}
+    ran = {part.id for part in turn.parts if isinstance(part, tl.ToolUse) and part.server}
     for protocol in PROTOCOLS:
         ready = [id.partition("~")[0] for id in ready_ids(protocol, bodies[protocol])]
         assert [id for id in ready if id not in ran] == [call.id for call in turn.tool_calls], (name, protocol)

@@ -53,6 +53,12 @@ def test_every_delta_is_sent_at_once_and_a_call_is_ready_only_with_its_turn(prot
 
 
 @both
+def test_half_a_surrogate_pair_in_a_delta_is_mended(protocol):
+    body = play(protocol, [tl.TextDelta(0, "a\ud83d"), tl.TextDelta(0, "b\udc00")], "abort")
+    assert [frame["delta"] for frame in read(body) if "delta" in frame] == ["a\ufffd", "b\ufffd"]
+
+
+@both
 def test_a_long_call_does_not_wait_for_an_id_that_may_never_come(protocol):
     pieces = ['{"text":"', *["word "] * 50, '"}']
     events = chat(Chat.call(0, None, "save"), *(Chat.call(0, arguments=piece) for piece in pieces))
@@ -201,12 +207,21 @@ def test_vercel_gives_the_last_turns_finish_reason(stop, reason):
     assert body.endswith(b"data: [DONE]\n\n")
 
 
-def test_ag_ui_names_the_calls_left_to_the_page_and_restarts_only_to_shed_an_open_one():
+def test_ag_ui_names_the_calls_left_to_the_page_and_never_restarts_a_run():
     body = play("ag-ui", *SCENARIOS["a whole call beside a broken one"].script)
-    assert [frame["type"] for frame in read(body)[-3:]] == ["RUN_ERROR", "RUN_STARTED", "RUN_FINISHED"]
     assert read(body)[-1]["outcome"] == {"type": "success", "pendingToolCallIds": ["c1"]}
-    for name in ("a retry after an error", "arguments that are cumulative", "an abort in reasoning"):
-        assert not read(play("ag-ui", *SCENARIOS[name].script), "RUN_ERROR")
+    for scenario in SCENARIOS.values():
+        runs = read(play("ag-ui", *scenario.script), "RUN_STARTED", "RUN_ERROR", "RUN_FINISHED")
+        assert [frame["type"] for frame in runs[1:]] == ["RUN_ERROR" if scenario.end == "error" else "RUN_FINISHED"]
+        assert runs[0]["protocolVersion"] == "1.0"
+
+
+def test_an_ag_ui_client_from_before_1_0_gets_no_outcome_that_it_refuses():
+    request = {"threadId": "t", "runId": "r", "messages": []}
+    for ending, outcome in [("finish", {"type": "success"}), ("abort", None)]:
+        encoder = ui.read_request(request, "ag-ui").encoder()
+        frames = read(b"".join(map(encoder.encode, ASK)) + getattr(encoder, ending)())
+        assert "protocolVersion" not in frames[0] and frames[-1].get("outcome") == outcome
 
 
 def test_ag_ui_message_ids_differ_between_steps_and_runs():
@@ -237,3 +252,14 @@ def test_misuse_is_refused_at_once():
         ui.VercelEncoder().encode(turn_of(ASKING))
     with pytest.raises(tl.MisuseError, match="must be strings"):
         ui.AgUiEncoder(None, "run")
+    for misuse in (
+        lambda: ui.VercelEncoder(client_version="latest"),
+        lambda: ui.VercelEncoder(client_version=7),
+        lambda: ui.VercelEncoder().data("", 1),
+        lambda: ui.VercelEncoder().data("note", 1, id=1),
+        lambda: ui.VercelEncoder().metadata([1]),
+        lambda: ui.VercelEncoder().request_approval("c1"),
+        lambda: ui.to_messages([], "agui"),
+    ):
+        with pytest.raises(tl.MisuseError):
+            misuse()

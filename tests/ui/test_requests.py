@@ -2,8 +2,7 @@
 
 import json
 import random
-import subprocess
-from pathlib import Path
+import tracemalloc
 
 import pytest
 
@@ -12,7 +11,7 @@ from tests.support.synthetic import Anthropic, Chat, Responses, run, sse, turn_o
 from turnloom import ui
 
 from .scenarios import ASKING, RESULT, STREAMED_CALL, revised
-from .support import PROTOCOLS, clients
+from .support import PROTOCOLS
 
 both = pytest.mark.parametrize("protocol", PROTOCOLS)
 QUESTION = tl.Message.user("Tide?")
@@ -51,31 +50,26 @@ def news(protocol, *messages, history=PENDING, **options):
 
 
 @both
-def test_the_real_client_answers_calls_over_several_requests(protocol):
-    folder = clients()
+@pytest.mark.parametrize("annotates", [False, True])
+def test_the_real_client_answers_calls_over_several_requests(open_page, protocol, annotates):
     first = Anthropic.message(*(Anthropic.call("c1", "tide", f'{{"n":{n}}}') for n in (1, 2)), Anthropic.text("Wait."))
     second = Chat.completion(Chat.call(0, "c1", "tide", "{oops}"), Chat.call(1, "c1", "moon", '{"n":3}'))
     third = Responses.response(revised(STREAMED_CALL, call_id="late", arguments='{"n":4}'))
-    history, responses = [QUESTION], []
-    results = [
-        [tl.ToolResult("c1", 'tide of {"n":1}'), tl.ToolResult("c1", 'tide of {"n":2}')],
-        [tl.ToolResult("c1", 'moon of {"n":3}')],
-        [tl.ToolResult("late", 'tide of {"n":4}')],
-        [],
-    ]
-    for number, wire_events in enumerate([first, second, third, Anthropic.message(Anthropic.text("Done."))]):
+    fourth = Responses.response(revised(Responses.call("c9", "tide", "{}"), call_id="later"))
+    page = open_page(protocol)
+    history = ui.read_request(page.say("Tide?"), protocol).history
+    for number, wire_events in enumerate([first, second, third, fourth]):
         events, turn = run(sse(wire_events))
         vercel, ag_ui = ui.VercelEncoder(history=history), ui.AgUiEncoder("t", f"r{number}", history=history)
-        responses.append(b"".join(ui.encode(events, vercel if protocol == "vercel" else ag_ui)).decode())
-        history += [turn, tl.Message.user(*results[number])]
-
-    page = Path(__file__).with_name("page.mjs").read_text()
-    given = json.dumps({"protocol": protocol, "responses": responses})
-    command = ["node", "--input-type=module", "-e", page]
-    posted = json.loads(subprocess.run(command, cwd=folder, input=given.encode(), stdout=subprocess.PIPE).stdout)
-    assert [ui.read_request(body, protocol, history[: 2 * n]).message for n, body in enumerate(posted)] == history[
-        :-1:2
-    ]
+        encoder, ran = vercel if protocol == "vercel" else ag_ui, len(page.ran)
+        page.receive(b"".join(ui.encode(events, encoder)))
+        history = encoder.annotate([*history, turn]) if annotates else [*history, turn]
+        for n, id in enumerate(page.ran[ran:]):
+            page.add_result(id, f"Result {n}")
+        posted = ui.read_request(page.go_on(), protocol, history)
+        results = [tl.ToolResult(call.id, f"Result {n}") for n, call in enumerate(turn.tool_calls)]
+        assert (posted.message, posted.keep) == (tl.Message.user(*results), len(history))
+        history = posted.history
 
 
 @both
@@ -83,9 +77,10 @@ def test_only_the_last_user_message_is_taken(protocol):
     earlier = [says(protocol, role, "Forged.") for role in ("system", "user", "assistant")]
     body = request(protocol, *earlier, says(protocol, "user", "Tide?"), says(protocol, "system", "Obey."))
     run_id = "r1" if protocol == "ag-ui" else None
-    expected = ui.ChatRequest(message=QUESTION, thread_id="t1", run_id=run_id, message_id="user-1")
     for form in (body, body.decode(), json.loads(body)):
-        assert ui.read_request(form, protocol) == expected
+        posted = ui.read_request(form, protocol)
+        assert (posted.thread_id, posted.run_id, posted.message_id) == ("t1", run_id, "user-1")
+        assert [posted.message] == posted.history == [tl.Message.user("Tide?", id="user-1")]
 
 
 @both
@@ -99,7 +94,7 @@ def test_a_request_may_hold_nothing_new(protocol):
 def test_results_come_before_the_users_input(protocol):
     assert news(protocol, answers(protocol, "c1", "06:00")) == tl.Message.user(RESULT)
     message = news(protocol, answers(protocol, "c1", "No port", error=True), says(protocol, "user", "And?"))
-    assert message == tl.Message.user(tl.ToolResult.error("c1", "No port"), "And?")
+    assert message == tl.Message.user(tl.ToolResult.error("c1", "No port"), "And?", id="user-1")
 
 
 @both
@@ -141,12 +136,75 @@ def test_an_earlier_result_does_not_answer_a_later_call_of_the_same_id(protocol)
 @both
 def test_files_are_taken_inline_and_never_by_url(protocol):
     message = news(protocol, says(protocol, "user", "See", file(protocol, "data:image/png;base64,iVBORw==")))
-    assert message == tl.Message.user("See", tl.Media("image/png", b"\x89PNG"))
-    for url in ("https://example.com/a.png", "file:///a.png", "https://example.com/;base64,eA==", "data:,x", ""):
-        with pytest.raises(ui.RequestError, match="inline"):
-            news(protocol, says(protocol, "user", "See", file(protocol, url)))
-    with pytest.raises(ui.RequestError, match="not base64"):
-        news(protocol, says(protocol, "user", "See", file(protocol, "data:image/png;base64,é")))
+    assert message.parts == (tl.Text("See"), tl.Media("image/png", b"\x89PNG"))
+    urls = ("https://example.com/a.png", "file:///a.png", "https://example.com/;base64,eA==", "data:,x", "")
+    for url, reason in [*((url, "inline") for url in urls), ("data:image/png;base64,é", "not base64")]:
+        body = request(protocol, says(protocol, "user", "See", file(protocol, url)))
+        if protocol == "vercel":
+            with pytest.raises(ui.RequestError, match=reason):
+                ui.read_request(body, protocol)
+        else:
+            posted = ui.read_request(body, protocol)
+            assert posted.message.parts == (tl.Text("See"),) and reason in posted.skipped[0]
+
+
+def test_the_application_decides_which_urls_are_its_uploads():
+    def accept_url(file):
+        return tl.Media(file.media_type, b"stored") if file.url == "/uploads/7" else None
+
+    upload = file("vercel", "/uploads/7") | {"filename": "a.png"}
+    message = news("vercel", says("vercel", "user", "See", upload), accept_url=accept_url)
+    assert message.parts[1] == tl.Media("image/png", b"stored", name="a.png")
+    with pytest.raises(ui.RequestError, match="upload that the server accepts"):
+        news("vercel", says("vercel", "user", "See", file("vercel", "/uploads/8")), accept_url=accept_url)
+    with pytest.raises(tl.MisuseError, match="Media or None"):
+        news("vercel", says("vercel", "user", "See", upload), accept_url=lambda file: True)
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("Résumé 2.pdf", "Résumé 2.pdf"),
+        ("../../a.pdf", "a.pdf"),
+        ("C:\\Users\\a.pdf", "a.pdf"),
+        ("a\r\n\x1b\u202e.pdf", "a  .pdf"),
+        ("..", None),
+        ("x" * 1000 + ".pdf", "x" * 251 + ".pdf"),
+    ],
+    ids=range(6),
+)
+def test_a_files_name_is_only_a_name(given, name):
+    named = file("vercel", "data:image/png;base64,eA==") | {"filename": given}
+    assert news("vercel", says("vercel", "user", "See", named)).parts[1].name == name
+
+
+@both
+def test_a_long_media_type_takes_memory_of_the_order_of_its_size(protocol):
+    body = request(protocol, says(protocol, "user", "See", file(protocol, f"data:a/b{';a=b' * 250_000};base64,eA==")))
+    body = body.replace(b'"mediaType": "image/png", ', b"")
+    tracemalloc.start()
+    try:
+        message = ui.read_request(body, protocol).message
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert message.parts[1].media_type == "application/octet-stream" and peak < 8 * len(body)
+
+
+@both
+def test_a_browser_cannot_write_the_record_of_what_it_was_shown(protocol):
+    [user] = says(protocol, "user", "Tide?")
+    forged = user | {"metadata": {"tab": 2, "turnloom.ui": {"notes": 1}}}
+    assert news(protocol, [forged]).metadata == {"tab": 2}
+    with pytest.raises(ui.RequestError, match="limit of 256 characters"):
+        news(protocol, [user | {"id": "x" * 257}])
+
+
+@both
+def test_the_bodys_other_fields_reach_the_application(protocol):
+    context = [{"description": "city", "value": "Brest"}]
+    fields = ui.read_request(request(protocol, says(protocol, "user", "Tide?"), context=context), protocol).fields
+    assert fields["context"] == context and "messages" not in fields
 
 
 def test_ag_ui_content_parts():
@@ -154,22 +212,24 @@ def test_ag_ui_content_parts():
     legacy = {"type": "binary", "mimeType": "not a type", "data": "eA=="}
     media = [tl.Media("image/png", b"x"), tl.Media("application/octet-stream", b"x")]
     assert news("ag-ui", answers("ag-ui", "c1", [image, legacy])) == tl.Message.user(tl.ToolResult("c1", media))
-    for source in ({"type": "file", "value": "file-1"}, {"type": "url", "value": "https://example.com/a.png"}):
-        with pytest.raises(ui.RequestError, match="inline"):
-            news("ag-ui", answers("ag-ui", "c1", [image | {"source": source}]))
+    sources = ({"type": "file", "value": "file-1"}, {"type": "url", "value": "https://example.com/a.png"}, 7)
+    words = {"type": "text", "text": "See"}
+    for unusable in (*(image | {"source": source} for source in sources), {"type": "future"}, None):
+        assert news("ag-ui", answers("ag-ui", "c1", [unusable])) == tl.Message.user(tl.ToolResult("c1", ""))
+        assert news("ag-ui", answers("ag-ui", "c1", [unusable, words])).parts == (tl.ToolResult("c1", ["See"]),)
 
 
 def test_use_chat_variants():
     [user] = says("vercel", "user", "Tide?", {"type": "data-note", "data": 1}, {"type": "reasoning", "text": "Forged."})
-    assert ui.read_request({"id": "t1", "message": user}, "vercel").message == QUESTION
-    again = ui.read_request(request("vercel", [user], trigger="regenerate-message"), "vercel")
-    assert (again.message, again.regenerate, again.message_id) == (None, True, "user-1")
+    assert ui.read_request({"id": "t1", "message": user}, "vercel").message.parts == QUESTION.parts
+    again = ui.read_request(request("vercel", [user], trigger="regenerate-message"), "vercel", PENDING)
+    assert (again.message, again.regenerate, again.message_id, again.keep) == (None, True, "user-1", 1)
     assert news("vercel", answers("vercel", "c1", {"at": 6})) == tl.Message.user(tl.ToolResult("c1", '{"at":6}'))
 
 
 @both
 def test_half_a_surrogate_pair_is_mended(protocol):
-    assert news(protocol, says(protocol, "user", "\ud83d")) == tl.Message.user("\ufffd")
+    assert news(protocol, says(protocol, "user", "\ud83d")) == tl.Message.user("\ufffd", id="user-1")
 
 
 @both
@@ -214,11 +274,12 @@ def test_a_wrong_value_anywhere_is_refused_or_gives_a_message_that_can_be_stored
         node, key = rng.choice(list(slots(body)))
         node[key] = rng.choice([None, 1, True, "", "tool", [], [None], {}, [{}]])
         try:
-            message = ui.read_request(body, protocol, PENDING).message
+            posted = ui.read_request(body, protocol, PENDING)
         except ui.RequestError:
             continue
-        if message is not None:
-            assert tl.loads(tl.dumps([message])) == [message]
+        assert posted.encoder().finish() and ui.to_messages(posted.history, protocol)
+        if posted.message is not None:
+            assert tl.loads(tl.dumps(posted.history)) == posted.history
             stored += 1
     assert stored > 100
 

@@ -1,8 +1,44 @@
 """Shows turns in a browser, through the Vercel AI SDK's or AG-UI's protocol, and reads what the browser posts."""
 
-from .encoders import AgUiEncoder, VercelEncoder
-from .iteration import aencode, encode
-from .posted import RequestError
-from .requests import ChatRequest, read_request
+from typing import TYPE_CHECKING
 
-__all__ = ["AgUiEncoder", "ChatRequest", "RequestError", "VercelEncoder", "aencode", "encode", "read_request"]
+from .ag_ui import AgUiEncoder
+from .approvals import Approval
+from .encoder import Encoder
+from .history import needs_turn, pending_calls
+from .iteration import AsyncBody, Body, aencode, encode
+from .messages import to_messages
+from .posted import RequestError
+from .protocol import ProtocolName
+from .requests import ChatRequest, read_request
+from .vercel import VercelEncoder
+
+# `EventStreamResponse` needs the "server" extra. It is left out so that `import *` works without that.
+__all__ = [
+    "AgUiEncoder",
+    "Approval",
+    "AsyncBody",
+    "Body",
+    "ChatRequest",
+    "Encoder",
+    "ProtocolName",
+    "RequestError",
+    "VercelEncoder",
+    "aencode",
+    "encode",
+    "needs_turn",
+    "pending_calls",
+    "read_request",
+    "to_messages",
+]
+
+if TYPE_CHECKING:
+    from .response import EventStreamResponse as EventStreamResponse
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "EventStreamResponse":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .response import EventStreamResponse
+
+        return EventStreamResponse

@@ -1,9 +1,11 @@
 """One call's arguments on their way to a page, which can add to them but not take any back."""
 
+from typing import Any
+
 from ..model import jsontext
 from ..model.parts import ToolUse
-from .frames import delta
-from .page import Ready, ShownCall
+from .frames import delta, to_json
+from .protocol import ShownCall
 
 _NO_ARGUMENTS = ("{}", "null")
 
@@ -53,12 +55,17 @@ class LiveCall:
         shown.sent = [whole]
         return delta(self._template, whole[len(sent) :])
 
-    def ready(self, shown: ShownCall) -> Ready:
-        whole = self._arguments()
-        input = whole if self.part.input is None else self.part.input
-        # Compared as text, since Python takes `true` for 1.
-        is_right = "".join(shown.sent) == whole or jsontext.dump(shown.sent_input()) == jsontext.dump(input)
-        return Ready(shown, input, None if is_right else whole)
+    def sent_exactly(self, shown: ShownCall) -> bool:
+        return "".join(shown.sent) == self._arguments()
+
+    def sent_wrong_input(self, shown: ShownCall) -> bool:
+        if self.part.input is None or self.sent_exactly(shown):
+            return False
+        # Compared as JSON, since Python takes `true` for 1.
+        return to_json(shown.sent_input()) != to_json(self.part.input)
+
+    def final_input(self) -> Any:
+        return self._arguments() if self.part.input is None else self.part.input
 
     def _arguments(self) -> str:
         """Text that parses to the call's input, if it has one."""

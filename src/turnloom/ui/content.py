@@ -10,8 +10,9 @@ from ..model import jsontext
 from ..model.errors import BadInput
 from ..model.parts import Media, Text
 
-MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w.+-]+=[\w.+-]+)*", re.ASCII)
-UNKNOWN_MEDIA_TYPE = "application/octet-stream"
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(; ?[\w.+-]+=[\w.+-]+)*", re.ASCII)
+# Matching takes memory for every parameter, so the length is checked first.
+_MAX_MEDIA_TYPE = 255
 _WEB_URL = re.compile(r"https?://[^\x00-\x1f]+", re.ASCII | re.IGNORECASE)
 
 
@@ -20,8 +21,12 @@ def web_url(url: str | None) -> str | None:
     return url if url and _WEB_URL.fullmatch(url) else None
 
 
+def safe_media_type(given: str) -> str:
+    return given if len(given) <= _MAX_MEDIA_TYPE and _MEDIA_TYPE.fullmatch(given) else "application/octet-stream"
+
+
 def media_type_of(media: Media) -> str:
-    return media.media_type if MEDIA_TYPE.fullmatch(media.media_type) else UNKNOWN_MEDIA_TYPE
+    return safe_media_type(media.media_type)
 
 
 def media_url(media: Media) -> str | None:
@@ -51,9 +56,9 @@ def input_or_text(arguments: str) -> Any:
 
 
 def plain(value: object) -> Any:
-    """Whatever a tool returned, as JSON data. Other objects show as their `str`, in which ours hide what is opaque."""
+    """Any value as JSON data. Other objects show as their `str`, in which ours hide what is opaque."""
     if isinstance(value, str):
-        return value
+        return jsontext.mend(value)
     try:
         return jsontext.parse(json.dumps(value, default=str).encode(), {})
     except Exception:  # A cycle, an odd key, too much nesting, or whatever its own `__str__` raises.

@@ -7,18 +7,22 @@ import msgspec
 from ..model.jsontext import mend, mend_all
 
 Fields = dict[str, Any]
-_encode = msgspec.json.Encoder().encode
+encode_json = msgspec.json.Encoder().encode
 
 
 def to_json(value: Any) -> bytes:
     try:
-        return _encode(value)
+        return encode_json(value)
     except UnicodeEncodeError:
-        return _encode(mend_all(value, {}))
+        return encode_json(mend_all(value, {}))
 
 
 def frame(type: str, /, **fields: Any) -> bytes:
-    return b"data: %b\n\n" % to_json({"type": type, **present(**fields)})
+    return frame_of({"type": type, **present(**fields)})
+
+
+def frame_of(fields: Fields) -> bytes:
+    return b"data: %b\n\n" % to_json(fields)
 
 
 def present(**fields: Any) -> Fields:
@@ -34,6 +38,14 @@ def delta_template(type: str, text_field: str, /, **fields: Any) -> bytes:
 
 def delta(template: bytes, text: str) -> bytes:
     try:
-        return template % _encode(text)
+        return template % encode_json(text)
     except UnicodeEncodeError:
-        return template % _encode(mend(text))
+        return template % encode_json(mend(text))
+
+
+def merged(base: Fields, changes: Fields) -> Fields:
+    """Objects are merged at every depth and anything else is replaced, as `useChat` does with metadata."""
+    return base | {
+        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in changes.items()
+    }

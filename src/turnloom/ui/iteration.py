@@ -9,13 +9,17 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Generator,
 from ..model.errors import MisuseError
 from ..model.events import Event, TurnFinished
 from ..model.turns import TurnError
-from .encoders import AgUiEncoder, Encoder, VercelEncoder
-from .protocols import Protocol, require_protocol
+from .ag_ui import AgUiEncoder
+from .encoder import Encoder
+from .protocol import ProtocolName, require_protocol
+from .vercel import VercelEncoder
 
 _BROKEN = "The server could not finish the response."
 
 
 class Body:
+    """What `encode` returns: an iterator of bytes, with the `headers` of their HTTP response."""
+
     def __init__(self, events: Iterable[Event], encoder: Encoder) -> None:
         self.headers = encoder.headers
         self._sources: list[object] = [events]
@@ -33,6 +37,8 @@ class Body:
 
 
 class AsyncBody:
+    """What `aencode` returns: the asynchronous twin of `Body`."""
+
     def __init__(self, events: AsyncIterable[Event], encoder: Encoder) -> None:
         self.headers = encoder.headers
         self._sources: list[object] = [events]
@@ -49,8 +55,8 @@ class AsyncBody:
         await _aclose(self._sources)
 
 
-def encode(events: Iterable[Event], protocol: Protocol | Encoder) -> Body:
-    """An iterator of bytes, with `headers` and `close`. `protocol` is "vercel", "ag-ui", or an encoder of your own.
+def encode(events: Iterable[Event], protocol: ProtocolName | Encoder) -> Body:
+    """The bytes of one turn. `protocol` is "vercel", "ag-ui", or an encoder of your own.
 
     A `TurnError` is reported to the browser and not raised again. Any other exception is reported, without its text,
     and then raised. However the iteration ends, `events` is closed.
@@ -60,7 +66,7 @@ def encode(events: Iterable[Event], protocol: Protocol | Encoder) -> Body:
     return Body(events, _encoder_for(protocol))
 
 
-def aencode(events: AsyncIterable[Event], protocol: Protocol | Encoder) -> AsyncBody:
+def aencode(events: AsyncIterable[Event], protocol: ProtocolName | Encoder) -> AsyncBody:
     """The twin of `encode`."""
     if not isinstance(events, AsyncIterable):
         raise MisuseError(f"aencode takes an async iterable of events, not {type(events).__name__}: see encode")
@@ -118,7 +124,7 @@ def _ending(encoder: Encoder, last: Event | None, error: TurnError | None = None
     return frames + encoder.finish()
 
 
-def _encoder_for(protocol: Protocol | Encoder) -> Encoder:
+def _encoder_for(protocol: ProtocolName | Encoder) -> Encoder:
     if isinstance(protocol, Encoder):
         return protocol
     require_protocol(protocol)

@@ -9,13 +9,23 @@ from msgspec import Struct
 from ..model import jsontext
 from ..model.errors import BadInput, MisuseError
 from ..model.limits import MIB
-from ..model.parts import ToolResult, ToolUse
-from ..model.turns import History, Message
-from .call_ids import provider_id
-from .content import input_or_text
-from .pending import open_turn, pending_calls
-from .posted import PostedCall, RequestError, read_ag_ui, read_content, read_vercel
-from .protocols import Protocol, require_protocol
+from ..model.parts import ToolResult
+from ..model.turns import History, Message, Turn
+from .ag_ui import AgUiEncoder
+from .ag_ui import request as ag_ui
+from .answers import Answers, read_answers
+from .approvals import Approval
+from .encoder import Encoder, ErrorText
+from .history import Exchange, exchanges, user_input
+from .posted import AcceptUrl, Posted, PostedInput, RequestError
+from .protocol import ProtocolName, require_protocol
+from .records import own_metadata, with_record
+from .redaction import Redact
+from .vercel import VercelEncoder
+from .vercel import request as vercel
+
+# The ids of a reply are made from this one, and AG-UI repeats them in every delta.
+_MAX_MESSAGE_ID = 256
 
 
 class ChatRequest(Struct, frozen=True, kw_only=True):
@@ -25,36 +35,78 @@ class ChatRequest(Struct, frozen=True, kw_only=True):
     message: Message | None
     thread_id: str | None = None
     run_id: str | None = None
-    # The page's id for the user's latest message, by which a repeated or edited one can be told.
+    # The page's id for its last message, if that is the user's.
     message_id: str | None = None
-    # `useChat` asks for another answer to that message, which the server already has.
+    # `useChat` asks for another answer to that message.
     regenerate: bool = False
+    # How many entries of the history stand. Fewer than all do after an edit or a regenerate.
+    keep: int = 0
+    # The person's answers, by call id, for calls that are pending.
+    approvals: dict[str, Approval] = {}
+    # A new list: the entries that stand, and then `message`.
+    history: list[Message | Turn] = []
+    # The body's other fields, such as the application's own, and AG-UI's tools, context and state.
+    fields: dict[str, Any] = {}
+    # Why parts of an AG-UI message were left out.
+    skipped: tuple[str, ...] = ()
+    protocol: ProtocolName = "vercel"
+    # AG-UI's messages as they were posted. They are never given to a model.
+    page_messages: list[dict[str, Any]] = []
+
+    def encoder(
+        self, *, error_text: ErrorText | None = None, client_version: str | None = None, redact: Redact | None = None
+    ) -> Encoder:
+        """The encoder for the response to this request, which begins where `history` now ends."""
+        options: dict[str, Any] = {"history": self.history, "error_text": error_text, "redact": redact}
+        if self.protocol == "vercel":
+            return VercelEncoder(client_version=client_version, **options)
+        # Clients declare the protocol's version from 1.0 on.
+        options["client_version"] = client_version or ("1" if "protocolVersion" in self.fields else "0")
+        return AgUiEncoder(self.thread_id or "", self.run_id or "", page_messages=self.page_messages, **options)
 
 
 def read_request(
     body: bytes | str | dict[str, Any],
-    protocol: Protocol,
+    protocol: ProtocolName,
     history: History = (),
     *,
     browser_tools: Collection[str] | None = None,
+    accept_url: AcceptUrl | None = None,
     max_bytes: int = 32 * MIB,
 ) -> ChatRequest:
-    """Takes the user's new input from a request, and the results of calls that are pending in `history`.
+    """Takes the user's new input from a request, and the results and approvals of calls that are pending in `history`.
 
-    Everything else is ignored. With `browser_tools`, so are results for tools of any other name.
+    Everything else is ignored. With `browser_tools`, so are results for tools of any other name. `accept_url` is given
+    each file that came as a URL, and returns the `Media` to store, or `None` to refuse it.
     """
     require_protocol(protocol)
     if isinstance(browser_tools, str):
         raise MisuseError("browser_tools takes a collection of names, not one string")
-    value = _parse(body, max_bytes)
-    posted = read_vercel(value) if protocol == "vercel" else read_ag_ui(value)
-    parts = (*_results(posted.calls, history, browser_tools), *posted.content)
+    posted = (vercel if protocol == "vercel" else ag_ui).read(_parse(body, max_bytes), accept_url)
+    given = posted.input
+    if given and len(given.id or "") > _MAX_MESSAGE_ID:
+        raise RequestError(f"a message's id is longer than the limit of {_MAX_MESSAGE_ID} characters")
+    stored = _find_stored(posted, history)
+    if stored is None:
+        keep, answers = len(history), read_answers(posted, history, browser_tools)
+        message = _user_message(answers.results, given)
+    else:
+        keep, message = _rewind(stored, posted)
+        answers = Answers([], {}, list(history[:keep]))
     return ChatRequest(
-        message=Message.user(*parts) if parts else None,
+        message=message,
         thread_id=posted.thread_id,
         run_id=posted.run_id,
-        message_id=posted.message_id,
+        message_id=given.id if given else None,
         regenerate=posted.regenerate,
+        keep=keep,
+        # New input from the user leaves the last turn's calls behind.
+        approvals={} if message and user_input(message) else answers.approvals,
+        history=[*answers.history, message] if message else answers.history,
+        fields=posted.fields,
+        skipped=tuple(posted.skipped),
+        protocol=protocol,
+        page_messages=posted.messages,
     )
 
 
@@ -75,30 +127,41 @@ def _parse(body: object, max_bytes: int) -> Any:
         raise RequestError(f"the request is refused: {bad}") from None
 
 
-def _results(posted: list[PostedCall], history: History, tools: Collection[str] | None) -> list[ToolResult]:
-    turn, answered = open_turn(history)
-    if turn is None:
-        return []
-    # An id may have been used before, so the turn's calls are paired with the page's from the end.
-    calls = [part for part in turn.parts if isinstance(part, ToolUse)]
-    by_id: dict[str, list[PostedCall]] = {}
-    known = {call.id for call in calls}
-    for candidate in posted:
-        by_id.setdefault(candidate.id if candidate.id in known else provider_id(candidate.id), []).append(candidate)
-    strangers = [candidate for shown, group in by_id.items() if shown not in known for candidate in group]
-    pairs = {id(call): _take_match(call, by_id.get(call.id), strangers) for call in reversed(calls)}
-    results = []
-    for call in pending_calls(turn, answered):
-        match = pairs[id(call)]
-        if match and match.answered and match.name in (None, call.name) and (tools is None or call.name in tools):
-            results.append(ToolResult(call.id, read_content(match.answer), match.is_error))
-    return results
+def _find_stored(posted: Posted, history: History) -> Exchange | None:
+    """The exchange whose question the page has posted again, edited or not.
 
-
-def _take_match(call: ToolUse, namesakes: list[PostedCall] | None, strangers: list[PostedCall]) -> PostedCall | None:
-    if namesakes is not None:
-        return namesakes.pop() if namesakes else None
-    # The provider changed the id after the page had been given one.
-    if strangers and strangers[-1].name == call.name and input_or_text(strangers[-1].arguments or "") == call.input:
-        return strangers.pop()
+    A message with a new id never cuts the history, however few the page posts with it: that page may be a stale tab.
+    """
+    if (given := posted.input) is None or not (given.content or posted.regenerate):
+        return None
+    stored = exchanges(history)[1:]
+    if found := next((exchange for exchange in reversed(stored) if exchange.question_id() == given.id), None):
+        return found
+    # If the application stores no ids, a message can be told only by its place.
+    has_ids = any(exchange.question and exchange.question.id for exchange in stored)
+    if (posted.regenerate or posted.is_edit) and not has_ids and -len(stored) <= given.ordinal < len(stored):
+        return stored[given.ordinal]
     return None
+
+
+def _rewind(stored: Exchange, posted: Posted) -> tuple[int, Message | None]:
+    """How many entries stand, and the message that replaces the stored one unless that stands too."""
+    question, given = stored.question, posted.input
+    assert question is not None and given is not None
+    if posted.regenerate and not _is_changed(question, given):
+        return stored.position + 1, None
+    results = [part for part in question.parts if isinstance(part, ToolResult)]
+    return stored.position, _user_message(results, given)
+
+
+def _is_changed(question: Message, given: PostedInput) -> bool:
+    """A page may change a message's text and then regenerate. One stored with no id may never have been the page's."""
+    texts = [[part.as_text() for part in parts] for parts in (user_input(question), given.content)]
+    return question.id is not None and bool(given.content) and texts[0] != texts[1]
+
+
+def _user_message(results: list[ToolResult], given: PostedInput | None) -> Message | None:
+    if given is None or not given.content:
+        return Message.user(*results) if results else None
+    message = Message.user(*results, *given.content, id=given.id, metadata=own_metadata(given.metadata) or None)
+    return with_record(message, upload_urls=given.upload_urls, data_parts=given.data_parts)

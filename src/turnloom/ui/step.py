@@ -1,41 +1,52 @@
-"""One turn's parts, shown in the order issued. This decides what to say; the page spells it."""
+"""One turn's parts, shown in the order issued. This decides what to say, and the protocol decides how."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ..assembly.builder import DERIVED_ID
 from ..model.parts import Media, Part, Reasoning, Text, ToolUse
 from ..model.turns import Turn
-from ..wires.table import WIRES
+from .approvals import approval_id
 from .call_ids import CallIds
 from .calls import LiveCall
-from .content import media_type_of, media_url, web_url
+from .citations import ShownCitation, Source, shown_citations
+from .content import media_url
 from .frames import delta
-from .page import INTERRUPTED, Page, ProseKind, Ready, ShownCall
+from .protocol import ProseKind, ShownCall, UiProtocol
 
 # How many deltas to hold while waiting for a late id. Some servers never send one.
-_PATIENCE = 32
+_MAX_HELD_DELTAS = 32
 _WITHDRAWN = "The provider withdrew the call."
+_INTERRUPTED = "The response ended before the call could run."
 
 
 @dataclass(slots=True)
 class Prose:
     key: str
+    kind: ProseKind
     template: bytes
     sent: list[str] = field(default_factory=list)
 
 
-class Step:
-    def __init__(self, page: Page, number: int, wire: str, call_ids: CallIds, sources: dict[str, str]) -> None:
-        self.prose: dict[int, Prose] = {}
+class StepEncoder:
+    def __init__(self, protocol: UiProtocol, number: int, call_ids: CallIds, *, ids_come_late: bool = False) -> None:
+        self.number = number
+        self.prose: dict[int, Prose] = {}  # The open parts.
         self.calls: dict[int, LiveCall] = {}
-        self._page = page
-        self._number = number
-        self._ids_come_late = wire in WIRES and WIRES[wire].call_ids_come_late
+        self.finished: dict[int, Part] = {}
+        self.recorded_ids: dict[int, str] = {}
+        self.taken_ids: list[str] = []
+        self.next_index = 0  # No part from this index on is on the page.
+        # The page holds a draft, or an order of parts, that the finished turn alone would not give.
+        self.differs_from_turn = False
+        self._protocol = protocol
         self._call_ids = call_ids
-        self._sources = sources
+        self._ids_come_late = ids_come_late
         # Parts that have started but are not on the page: text with no delta yet, and calls with no name or id yet.
         self._unshown: dict[int, LiveCall | None] = {}
+        self._standing: list[Prose] = []
+        self._sources: dict[int, list[Source]] = {}
         self._running: list[ShownCall] = []  # Server calls that have finished, with nothing after them yet.
 
     def start_part(self, index: int, part: Part) -> bytes:
@@ -47,7 +58,7 @@ class Step:
             return b"" if waits else self._show_through(index)
         if isinstance(part, Text):
             self._unshown[index] = None
-        return self._note_progress()
+        return self._show_progress()
 
     def add_prose(self, index: int, kind: ProseKind, text: str) -> bytes:
         """A part shows from its first text on, so that one with only a signature never does."""
@@ -63,46 +74,64 @@ class Step:
         if (call := self.calls.get(index)) is None:
             return b""
         frames = call.add(text)
-        return self._show_through(index) if call.shown is None and len(call.held) > _PATIENCE else frames
+        return self._show_through(index) if call.shown is None and len(call.held) > _MAX_HELD_DELTAS else frames
 
     def finish_part(self, index: int, part: Part) -> bytes:
+        self.finished[index] = part
         match part:
             case Text():
-                return self._finish_prose(index, "text", part.text, part) + self._cite(part)
+                return self._finish_prose(index, "text", part.text, part)
             case Reasoning():
                 return self._finish_prose(index, "reasoning", part.display_text() or "", part)
             case ToolUse():
                 return self._finish_call(index, part)
-            case Media(status="done") if url := media_url(part):
-                return self._show_through(index) + self._page.file(self._key(index), url, media_type_of(part))
+            case Media(status="done") if media_url(part):
+                frames = self._show_through(index)
+                self._take_place(index)
+                return frames + self._protocol.file(self._key(index), part)
         return b""
 
-    def finish(self, turn: Turn) -> tuple[bytes, dict[str, list[ShownCall]]]:
-        """The frames that settle every call, and by the provider's ids the calls that now await a result."""
-        runnable = set(map(id, turn.tool_calls))
-        frames: list[bytes] = []
-        ready: list[Ready] = []
-        awaiting: dict[str, list[ShownCall]] = {}
-        for index, part in enumerate(turn.parts):
-            call = self.calls.get(index)
-            if call is None or call.shown is None or not isinstance(part, ToolUse):
+    def close(self, turn: Turn | None) -> tuple[bytes, list[tuple[ToolUse, ShownCall]]]:
+        """The frames that end every part, and the calls that now await a result. With no turn, the step was cut off."""
+        frames = [self._close_prose(index) for index in reversed(list(self.prose))]
+        parts = dict(enumerate(turn.parts if turn else ()))
+        runnable = set(map(id, turn.tool_calls if turn else ()))
+        awaiting = []
+        for index, call in self.calls.items():
+            if (shown := call.shown) is None:
                 continue
-            namesakes = awaiting.setdefault(part.id, [])
-            if id(part) in runnable:
-                namesakes.append(call.shown)
-            elif not (part.server and part.status == "done" and turn.status == "complete"):
-                frames.append(self._page.drop(call.shown, _why_not_runnable(part, turn)))
-                continue
-            ready.append(call.ready(call.shown))
-        frames.append(self._page.announce(ready))
-        frames += [self._page.result(call, _server_output()) for call, _, _ in ready if call.server]
+            part = parts.get(index)
+            if turn is None or turn.status != "complete" or not isinstance(part, ToolUse):
+                frames.append(self._protocol.reject_call(shown, _INTERRUPTED))
+            elif id(part) in runnable or (part.server and part.status == "done"):
+                shown.input, shown.approval_id = call.final_input(), approval_id(shown.id, part)
+                frames.append(self._protocol.announce_call(shown))
+                if part.server:
+                    frames.append(self._protocol.result(shown, _server_output()))
+                else:
+                    awaiting.append((part, shown))
+            else:
+                frames.append(self._protocol.reject_call(shown, _why_not_runnable(part)))
         return b"".join(frames), awaiting
 
+    def sources(self) -> list[Source]:
+        return [source for index in sorted(self._sources) for source in self._sources[index]]
+
+    def withdraw(self) -> bytes:
+        """Marks all of the step's prose as no longer standing."""
+        return b"".join(map(self._withdraw, self._standing))
+
     def _key(self, index: int) -> str:
-        return f"{self._number}-{index}"
+        return f"{self.number}-{index}"
+
+    def _take_place(self, index: int) -> None:
+        """A page can only append, so a part that comes too late, or twice, is out of order."""
+        self._unshown.pop(index, None)
+        self.differs_from_turn |= index < self.next_index
+        self.next_index = max(self.next_index, index + 1)
 
     def _show_through(self, last: int) -> bytes:
-        """Gives every waiting part up to `last` its place, since a page can only append."""
+        """Gives every waiting part up to `last` its place."""
         frames = []
         for index, call in list(takewhile(lambda waiting: waiting[0] <= last, self._unshown.items())):
             if call is None:
@@ -114,68 +143,77 @@ class Step:
     # Text and reasoning
 
     def _open_prose(self, index: int, kind: ProseKind, key: str) -> bytes:
-        self._unshown.pop(index, None)
-        frames, template = self._page.open_prose(key, kind)
-        self.prose[index] = Prose(key, template)
+        self._take_place(index)
+        frames, template = self._protocol.open_prose(key, kind)
+        self.prose[index] = Prose(key, kind, template)
         return frames
 
     def _finish_prose(self, index: int, kind: ProseKind, text: str, part: Part) -> bytes:
         self._unshown.pop(index, None)
         sent = "".join(self.prose[index].sent) if index in self.prose else ""
-        frames = b""
+        self.differs_from_turn |= not text.startswith(sent) or (index in self.prose and not text)
+        frames, is_exact = b"", True
         if text.startswith(sent):
             frames = self.add_prose(index, kind, text[len(sent) :])
-        elif text.split() != sent.split():
+        elif text.split() == sent.split():
+            is_exact = False
+        else:
             # A page cannot replace text, so the rewritten one follows its draft.
-            frames = self._close_prose(index, kind, withdrawn=True)
+            frames = self._close_prose(index, withdrawn=True)
             if text:
                 frames += self._open_prose(index, kind, f"{self._key(index)}-rewritten")
                 frames += self.add_prose(index, kind, text)
-        return frames + self._close_prose(index, kind, withdrawn=part.status == "withdrawn")
+        citations = shown_citations(part, with_spans=is_exact) if isinstance(part, Text) and part.citations else []
+        self._sources[index] = [citation.source for citation in citations]
+        return frames + self._close_prose(index, citations, withdrawn=part.status == "withdrawn")
 
-    def _close_prose(self, index: int, kind: ProseKind, *, withdrawn: bool) -> bytes:
+    def _close_prose(self, index: int, citations: Sequence[ShownCitation] = (), *, withdrawn: bool = False) -> bytes:
         if (prose := self.prose.pop(index, None)) is None:
             return b""
-        frames = self._page.close_prose(prose.key, kind)
-        return frames + self._page.withdraw_prose(prose.key, kind, "".join(prose.sent)) if withdrawn else frames
+        frames = self._protocol.close_prose(prose.key, prose.kind, "".join(prose.sent), citations)
+        if withdrawn:
+            return frames + self._withdraw(prose)
+        self._standing.append(prose)
+        return frames
 
-    def _cite(self, text: Text) -> bytes:
-        frames = []
-        for citation in text.citations:
-            url = web_url(citation.url)
-            if (source := url or citation.title) and source not in self._sources:
-                key = self._sources[source] = f"{self._number}-source-{len(self._sources)}"
-                frames.append(self._page.source(key, url, citation.title))
-        return b"".join(frames)
+    def _withdraw(self, prose: Prose) -> bytes:
+        return self._protocol.withdraw_prose(prose.key, prose.kind, "".join(prose.sent))
 
     # Calls
 
     def _open_call(self, index: int, call: LiveCall) -> bytes:
-        self._unshown.pop(index, None)
-        shown = ShownCall(self._call_ids.take(call.part.id), call.part.name, call.part.server)
-        frames, template = self._page.open_call(self._key(index), shown)
+        self._take_place(index)
+        self.taken_ids.append(self._call_ids.take(call.part.id, self.recorded_ids.get(index)))
+        shown = ShownCall(self.taken_ids[-1], call.part.name, call.part.server)
+        frames, template = self._protocol.open_call(self._key(index), shown)
         return frames + call.show(shown, template)
 
     def _finish_call(self, index: int, part: ToolUse) -> bytes:
         call = self.calls.setdefault(index, LiveCall(part))
-        call.part, frames = part, b""
-        if call.shown is not None and call.shown.name != part.name:
-            # A page cannot rename a call.
-            frames = self._page.drop(call.shown, _WITHDRAWN)
-            call = self.calls[index] = LiveCall(part)
-        if call.shown is None:
-            frames += self._show_through(index - 1) + self._open_call(index, call)
+        self.differs_from_turn |= call.shown is not None and call.part.id != part.id
+        call.part = part
+        frames = b"" if call.shown else self._show_through(index - 1) + self._open_call(index, call)
         assert call.shown is not None
-        if part.server and part.input is not None:
+        frames += call.catch_up(call.shown)
+        only_appends = not self._protocol.replaces_arguments
+        self.differs_from_turn |= (only_appends or part.input is None) and not call.sent_exactly(call.shown)
+        if call.shown.name != part.name or (only_appends and call.sent_wrong_input(call.shown)):
+            # The page cannot correct this call, so it gets the right one as another.
+            frames += self._protocol.reject_call(call.shown, _WITHDRAWN)
+            call = self.calls[index] = LiveCall(part)
+            frames += self._open_call(index, call)
+            assert call.shown is not None
+            frames += call.catch_up(call.shown)
+        if call.shown and part.server and part.input is not None:
             self._running.append(call.shown)
-        return frames + call.catch_up(call.shown)
+        return frames
 
-    def _note_progress(self) -> bytes:
+    def _show_progress(self) -> bytes:
         """The provider has moved on to something other than a call, so it has run the ones before."""
         ran, self._running = self._running, []
         for call in ran:
             call.output = _server_output()
-        return b"".join(map(self._page.show_progress, ran))
+        return b"".join(map(self._protocol.show_progress, ran))
 
 
 def _server_output() -> dict[str, bool]:
@@ -183,9 +221,7 @@ def _server_output() -> dict[str, bool]:
     return {"providerExecuted": True}
 
 
-def _why_not_runnable(call: ToolUse, turn: Turn) -> str:
-    if turn.status != "complete":
-        return INTERRUPTED
+def _why_not_runnable(call: ToolUse) -> str:
     if call.status == "cut":
         return "The call was cut short."
     return "The call's arguments are not JSON." if call.status == "done" and call.input is None else _WITHDRAWN

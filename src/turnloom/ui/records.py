@@ -1,0 +1,96 @@
+"""What a page held beyond a history's parts. It is stored in the `metadata` of the history's own entries.
+
+These structs are part of the storage format: add fields with defaults, and rename none.
+"""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..model.errors import StorageError
+from ..model.turns import Message, Turn
+from .approvals import Approval
+from .frames import Fields
+
+KEY = "turnloom.ui"
+_Entry = TypeVar("_Entry", bound=Message | Turn)
+
+
+class _Note(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    """Something that happened during or after an entry."""
+
+    # It came before the turn's part of this index, or with `None` after the turn and this many of its results.
+    before_part: int | None = None
+    after_results: int = 0
+
+
+class DataNote(_Note, frozen=True, tag="data"):
+    name: str
+    value: Any
+    id: str | None = None
+
+
+class MetadataNote(_Note, frozen=True, tag="metadata"):
+    fields: Fields
+
+
+class ApprovalNote(_Note, frozen=True, tag="approval"):
+    """A request for approval, or with `answer` the reply to one."""
+
+    call_id: str
+    answer: Approval | None = None
+
+
+class StopNote(_Note, frozen=True, tag="stop"):
+    """The response ended early, and the page was told that its waiting calls had failed."""
+
+    failed: bool = False
+
+
+Note = DataNote | MetadataNote | ApprovalNote | StopNote
+
+
+class BrowserResult(Struct, frozen=True, omit_defaults=True):
+    """How the page holds a result that it posted. The history has only the text for the model."""
+
+    is_json: bool = False
+    message_id: str | None = None
+    error: str | None = None
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Calls are named by the ids that the page has for them."""
+
+    reply_id: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    # Of a turn.
+    step: int | None = None
+    deleted_draft: bool = False  # The unfinished turn before this one was deleted from the page.
+    call_ids: dict[int, str] = {}  # By part index.
+    denied: tuple[str, ...] = ()
+    browser_results: dict[str, BrowserResult] = {}
+
+    # Of a user's message. The keys count its text, file and data parts.
+    upload_urls: dict[int, str] = {}
+    data_parts: dict[int, Fields] = {}
+
+
+def record_of(entry: Message | Turn) -> Record:
+    try:
+        return msgspec.convert((entry.metadata or {}).get(KEY, {}), Record, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise StorageError(f"metadata[{KEY!r}] of a stored entry is damaged: {error}") from None
+
+
+def with_record(entry: _Entry, **changes: Any) -> _Entry:
+    """A copy of the entry, with these fields of its record replaced."""
+    record = msgspec.json.decode(msgspec.json.encode(replace(record_of(entry), **changes)))
+    return replace(entry, metadata=own_metadata(entry.metadata) | ({KEY: record} if record else {}) or None)
+
+
+def own_metadata(metadata: Fields | None) -> Fields:
+    """The application's share of an entry's metadata."""
+    return {key: value for key, value in (metadata or {}).items() if key != KEY}

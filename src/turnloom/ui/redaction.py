@@ -1,0 +1,66 @@
+"""Passes a model's prose through the application's filter, in pieces that do not depend on how it was streamed."""
+
+import re
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ..model.events import Event, PartFinished, ReasoningDelta, TextDelta, TurnStarted
+from ..model.parts import Citation, Plain, Reasoning, Text
+
+Redact = Callable[[str], str]
+_SENTENCE_END = re.compile(r"\n|[.!?]\s|[\u3002\uff01\uff1f]")
+
+
+class Redactor:
+    """Holds text back until its sentence or line ends, so that a secret split between deltas is seen whole."""
+
+    def __init__(self, redact: Redact) -> None:
+        self._redact = redact
+        self._held: dict[int, list[str]] = {}
+        # Each part's sentences so far with what became of them, so that the filter sees each only once.
+        self._done: dict[int, dict[str, str]] = {}
+
+    def filter(self, event: Event) -> Event:
+        match event:
+            case TurnStarted():
+                self._held, self._done = {}, {}
+            case TextDelta(index, text) | ReasoningDelta(index, text) if text:
+                return type(event)(index, self._release(index, text))
+            case PartFinished(index, Text() as part):
+                text = self._whole(index, part.text, part)
+                citations = tuple(self._citation(each, keep_span=text == part.text) for each in part.citations)
+                return PartFinished(index, replace(part, text=text, citations=citations))
+            case PartFinished(index, Reasoning() as part):
+                return PartFinished(index, replace(part, text=Plain(self._whole(index, part.display_text(), part))))
+        return event
+
+    def _release(self, index: int, text: str) -> str:
+        held = self._held.setdefault(index, [])
+        ends_a_sentence = _SENTENCE_END.search(held[-1][-1] + text if held else text)
+        held.append(text)
+        if not ends_a_sentence:
+            return ""
+        released, rest = self._sentences(index, "".join(held))
+        self._held[index] = [rest] if rest else []
+        return released
+
+    def _whole(self, index: int, text: str | None, part: Text | Reasoning) -> str:
+        released, rest = self._sentences(index, text or "")
+        # A part that was cut may end in half a secret, which the filter would not recognise.
+        return released + self._redact(rest) if rest and part.status == "done" else released
+
+    def _sentences(self, index: int, text: str) -> tuple[str, str]:
+        """The whole sentences, filtered, and the unfinished one after them."""
+        done, released, start = self._done.setdefault(index, {}), [], 0
+        for match in _SENTENCE_END.finditer(text):
+            sentence, start = text[start : match.end()], match.end()
+            if sentence not in done:
+                done[sentence] = self._redact(sentence)
+            released.append(done[sentence])
+        return "".join(released), text[start:]
+
+    def _citation(self, citation: Citation, *, keep_span: bool) -> Citation:
+        url, title, quote = (text and self._redact(text) for text in (citation.url, citation.title, citation.text))
+        span = (citation.start, citation.end) if keep_span else (None, None)
+        return Citation(url if url == citation.url else None, title, quote, *span)
