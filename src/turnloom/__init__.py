@@ -1,7 +1,7 @@
 """Assembles LLM provider streams into live events, storable turns and the next request."""
 
 from .assembler import Assembler, assemble
-from .model.changes import Change, Request
+from .model.requests import Change, Request
 from .model.errors import Failure, MisuseError, RenderError, StorageError, TurnloomError
 from .model.events import (
     Event,

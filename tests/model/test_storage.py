@@ -29,6 +29,11 @@ def test_version_1_opens_whole():
 def test_version_1_still_replays():
     turns = [item for item in tl.loads(GOLDEN) if isinstance(item, tl.Turn)]
     for turn, expected in zip(turns, GOLDEN_REQUESTS, strict=True):
+        if turn.provider == "kimi":
+            expected["messages"][1]["reasoning_content"] = " "  # Kimi refuses the empty one that was sent then.
+        if turn.provider == "cohere":
+            del expected["messages"][1]["content"][1]  # Cohere refuses text beside calls, as was sent then.
+            expected["messages"][1]["tool_plan"] = "Saving now.\n\nI will save."
         assert tl.render([tl.Message.user("a"), turn, tl.Message.user("b")], turn.wire, turn.provider).body == expected
 
 

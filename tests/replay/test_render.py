@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 import turnloom as tl
-from turnloom.replay.models import same_model
+from turnloom.wires.model_names import are_different_models
 
 from ..support.specimens import PNG, SECRET, SPECIMENS
 from ..support.synthetic import Anthropic, Gemini, Responses, turn_of
@@ -23,13 +23,9 @@ WRITTEN = [
 
 def test_what_the_application_writes_for_anthropic():
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}}
-    result = {
-        "type": "tool_result",
-        "tool_use_id": "c1",
-        "content": [{"type": "text", "text": "Blurred."}, image],
-        "is_error": True,
-    }
-    assert tl.render(WRITTEN, "anthropic", strict=True).body == {
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": "Blurred."}, image]}
+    history = [*WRITTEN[:-1], tl.Message.user(tl.ToolResult("c1", ["Blurred.", IMAGE]))]
+    assert tl.render(history, "anthropic", strict=True).body == {
         "system": [{"type": "text", "text": "Be brief."}],
         "messages": [
             {"role": "user", "content": [{"type": "text", "text": "Look."}, image]},
@@ -66,7 +62,8 @@ def test_a_results_image_follows_in_a_user_message_on_chat():
 
 
 def test_what_the_application_writes_for_gemini():
-    body, image = tl.render(WRITTEN, "gemini").body, {"inlineData": {"mimeType": "image/png", "data": PNG}}
+    body = tl.render(WRITTEN, "gemini", model="gemini-3-pro").body
+    image = {"inlineData": {"mimeType": "image/png", "data": PNG}}
     assert body["systemInstruction"] == {"parts": [{"text": "Be brief."}]}
     assert body["contents"][0] == {"role": "user", "parts": [{"text": "Look."}, image]}
     response = {"id": "c1", "name": "zoom", "response": {"error": "Blurred."}, "parts": [image]}
@@ -143,16 +140,24 @@ def test_another_model_loses_the_reasoning():
         ("claude-sonnet-4", "claude-sonnet-4-5-20250929", False),
         ("gpt-5", "gpt-5-mini-2025-08-07", False),
         ("gpt-4.5", "gpt-5.4", False),
-        ("gpt-4o-2024-05-13", "gpt-4o-2024-08-06", False),
+        ("us.anthropic.claude-opus-4-6-v1", "claude-opus-4-6", True),
+        ("gpt-5.6", "gpt-5.6-sol", True),
+        ("gemini-flash-latest", "gemini-3-flash-preview", True),
+        ("gemini-3-pro-preview", "gemini-3.1-pro-preview", True),
+        ("openrouter/auto", "openai/gpt-5", True),
+        ("arn:aws:bedrock:us-east-1:1:application-inference-profile/a1", "claude-opus-5", True),
+        ("deepseek/deepseek-chat", "deepseek/deepseek-v4-flash", True),
+        ("gemini-2.5-flash", "gemini-3-flash-preview", False),
+        ("anthropic/claude-opus-5", "google/gemini-3-pro", False),
     ],
 )
 def test_an_alias_and_its_snapshot_are_one_model(one, other, same):
-    assert same_model(one, other) is same_model(other, one) is same
+    assert are_different_models(one, other) is are_different_models(other, one) is (not same)
 
 
 def test_a_system_message_in_mid_history_stays_in_place():
     history = [USER, CLAUDE, USER, tl.Message.system("Now in French.")]
-    assert tl.render(history, "anthropic", strict=True).body["messages"][-1]["role"] == "system"
+    assert tl.render(history, "anthropic", model="claude-opus-5").body["messages"][-1]["role"] == "system"
     assert tl.render(history, "openai-chat").body["messages"][-1] == {"role": "system", "content": "Now in French."}
     assert tl.render(history, "gemini").body["contents"][-1]["parts"][-1] == {"text": "Now in French."}
 
@@ -162,7 +167,7 @@ def test_cache_marks_the_last_block_that_can_take_a_mark():
     blocks = [*body["system"], *(block for message in body["messages"] for block in message["content"])]
     assert [block.get("text", block["type"]) for block in blocks if "cache_control" in block] == [
         "Be brief.",
-        "tool_result",
+        "image",
         "Hi 🙂",
     ]
     assert json.dumps(tl.render([USER] * 6, "anthropic", cache=range(6)).body).count("cache_control") == 4
@@ -201,10 +206,10 @@ def test_the_body_is_fresh():
         ([tl.Message("tool", [])], {}, "message 0: the role"),
         ([tl.Message.user("a", 5)], {}, "message 0, part 1: .* int"),
         ([tl.Message.user(CALL)], {}, "message 0, part 0: .* ToolUse"),
-        ([tl.Message.user(tl.ToolResult("c", {"a": 1}))], {}, "ToolResult.content must be a str, not a dict"),
+        ([tl.Message.user(tl.ToolResult("c", {"a": 1}))], {}, "ToolResult.content has the wrong type"),
         ([USER, tl.Message.assistant(tl.ToolUse("c", "f", {"a": object()}))], {}, "message 1, part 0: ToolUse.input"),
         ([USER, turn_of(SPECIMENS["claude-plain"][2], provider="minimax")], {}, 'provider="minimax"'),
-        ([USER, with_state(CLAUDE, '{"wire":"anthropic","block":5}')], {}, "message 1: a part's state is damaged"),
+        ([USER, with_state(CLAUDE, '{"wire":"anthropic","block":5}')], {}, r"1, part 0: .*damaged.*\$.block"),
         ([USER], {"cache": [1]}, "cache position 1"),
         ([USER, tl.Message.assistant(CALL)], {"strict": True}, "message 1, part 0: added"),
     ],

@@ -76,7 +76,13 @@ def test_results_are_gathered_in_call_order_and_strays_dropped():
     _, _, answers, text = request.body["contents"]
     assert [part["functionResponse"]["response"] for part in answers["parts"]] == [{"output": "1"}, {"output": "2"}]
     assert text["parts"] == [{"text": "Wait."}]
-    assert changes(request) == [(1, 0, "added"), (4, 0, "dropped"), (6, 0, "dropped")]
+    assert changes(request) == [
+        (1, 0, "added"),
+        (3, 0, "changed"),
+        (4, 0, "dropped"),
+        (5, 0, "changed"),
+        (6, 0, "dropped"),
+    ]
 
 
 def test_a_store_that_keeps_a_message_for_each_call():

@@ -34,16 +34,17 @@ def test_every_kind_of_part_goes_back():
     assert (turn.id, turn.stop_reason) == ("co-1", "tool_use")
     assert [part.display_text() for part in turn.parts[:2]] == ["I will add.", "hm"]
     assert [call.input for call in turn.tool_calls] == [{"a": 1}, {}]
-    assert render(answered(turn), strict=True).body["messages"][1:] == [
+    request = render(answered(turn))
+    assert reasons(request) == ["text may not stand beside calls, so it is sent as the tool plan"]
+    assert request.body["messages"][1:] == [
         {
             "role": "assistant",
-            "content": [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "Hi"}],
-            "tool_plan": "I will add.",
+            "content": [{"type": "thinking", "thinking": "hm"}],
+            "tool_plan": "I will add.\n\nHi",
             "tool_calls": [
                 {"id": "c1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}},
                 {"id": "c2", "type": "function", "function": {"name": "ping", "arguments": "{}"}},
             ],
-            "citations": [CITED],
         },
         {"role": "tool", "tool_call_id": "c1", "content": "ok"},
         {"role": "tool", "tool_call_id": "c2", "content": "ok"},
@@ -58,8 +59,9 @@ def test_a_citation_is_shown_whether_it_precedes_or_follows_the_end_of_its_text(
 
 
 def test_a_citation_follows_its_text_when_the_thinking_is_dropped():
-    turn = read(EVERYTHING, WIRE).without_reasoning()
-    assert render(answered(turn)).body["messages"][1]["citations"] == [CITED | {"content_index": 0}]
+    turn = read(Cohere.message(Cohere.thinking("hm"), Cohere.text("Hi"), Cohere.citation(**CITED)), WIRE)
+    assert render(answered(turn)).body["messages"][1]["citations"] == [CITED]
+    assert render(answered(turn.without_reasoning())).body["messages"][1]["citations"] == [CITED | {"content_index": 0}]
 
 
 def test_a_text_that_ended_before_a_cut_is_whole():
@@ -124,10 +126,10 @@ def test_system_messages_images_and_errors():
         tl.Message.user(tl.ToolResult("c1", ["bad", image], is_error=True)),
         tl.Message.system("later"),
     ]
-    first, user, _, result, last = render(history).body["messages"]
+    first, user, _, result, attached, last = render(history).body["messages"]
     assert (first, last) == ({"role": "system", "content": "s"}, {"role": "system", "content": "later"})
     assert user["content"][1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,YQ=="}}
-    assert result["content"] == "Error: bad\n[An attachment of type image/png could not be sent.]"
+    assert result["content"] == "Error: bad" and attached["content"][1] == user["content"][1]
 
 
 def test_damaged_streams_are_read_soundly(monkeypatch):

@@ -176,7 +176,9 @@ def test_a_paused_turn_at_the_end_is_sent_as_its_token():
     assert (turn.status, turn.stop_reason) == ("complete", "pause")
     assert "dG9rZW4" not in repr(turn)
     first = [tl.Message.user("hi")]
-    assert render([*first, turn]).body == render(first).body | {"continuation_token": "dG9rZW4="}
+    token, unstored = {"continuation_token": "dG9rZW4="}, {"store": False}
+    assert render([*first, turn], base=unstored).body == render(first).body | token | unstored
+    assert tl.render([*first, turn], WIRE).body == token | {"previous_interaction_id": turn.id}
 
 
 @pytest.mark.parametrize(

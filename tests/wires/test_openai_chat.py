@@ -115,9 +115,9 @@ def test_each_dialect_names_its_reasoning_field(provider, field):
     assert sent_back(provider, {"reasoning_content": "Hm."}, CALL) == expected
 
 
-@pytest.mark.parametrize("provider", ["deepseek", "kimi"])
-def test_a_call_turn_with_no_reasoning_gets_an_empty_one_where_it_is_required(provider):
-    assert sent_back(provider, CALL)["reasoning_content"] == ""
+@pytest.mark.parametrize(("provider", "blank"), [("deepseek", ""), ("kimi", " ")])
+def test_a_call_turn_with_no_reasoning_gets_a_blank_one_where_it_is_required(provider, blank):
+    assert sent_back(provider, CALL)["reasoning_content"] == blank
 
 
 def test_an_unknown_provider_gets_its_turn_back_in_the_fields_it_came_in():

@@ -4,10 +4,11 @@ Three rules hold whatever a reader asks for:
 
 1. Parts are numbered as they start. Each starts once, grows only while open, and finishes once.
 2. Events hold public projections only.
-3. A turn is complete only if its reader said so, and a failure has no way out.
+3. A turn is complete only if its reader said so, and once it has failed, no later event changes its status.
 """
 
 import re
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import TypeVar
 
@@ -23,9 +24,11 @@ from .drafts import CallDraft, Draft, GrowingDraft, MediaDraft, ReasoningDraft, 
 from .notes import Notes, pack
 
 DERIVED_ID = re.compile(r"call_tl[0-9a-f]{20}")
-# LiteLLM packs a Gemini signature into a call's id, on whichever wire it serves.
-THOUGHT_IN_ID = "__thought__"
 _D = TypeVar("_D", bound=Draft)
+
+
+def derived_id(seed: str) -> str:
+    return "call_tl" + blake2b(seed.encode(), digest_size=10).hexdigest()
 
 
 class Builder:
@@ -34,7 +37,11 @@ class Builder:
         self.provider = provider
         self.id: str | None = None
         self.model: str | None = None
-        self.notes: Notes = {}
+        # The reader puts its wire's types here: the turn's notes, and how to make a part's.
+        self.notes = Notes()
+        self.new_notes: Callable[..., Notes] = Notes
+        # How many parts earlier responses of this turn had, so that what is derived from a position stays unique.
+        self.earlier_parts = 0
         self.drafts: list[Draft] = []
         self.events: list[Event] = []
         self.status: TurnStatus = "incomplete"
@@ -74,7 +81,7 @@ class Builder:
     # Starting parts
 
     def open_text(self, *, refusal: bool = False, notes: Notes | None = None) -> TextDraft:
-        return self._add(TextDraft(len(self.drafts), Text("", refusal=refusal), notes or {}))
+        return self._add(TextDraft(len(self.drafts), Text("", refusal=refusal), notes or self.new_notes()))
 
     def open_reasoning(
         self,
@@ -88,28 +95,23 @@ class Builder:
         notes: Notes | None = None,
     ) -> ReasoningDraft:
         part = Reasoning(self.provider, item_id, signature, encrypted, Redacted() if redacted else None, None, bound_to)
-        return self._add(ReasoningDraft(len(self.drafts), part, notes or {}, is_summary=is_summary))
+        return self._add(ReasoningDraft(len(self.drafts), part, notes or self.new_notes(), is_summary=is_summary))
 
     def open_call(
-        self, id: str | None, name: str, *, server: bool = False, is_free_text: bool = False, notes: Notes | None = None
+        self, id: str, name: str, *, server: bool = False, is_free_text: bool = False, notes: Notes | None = None
     ) -> CallDraft:
-        id, _, signature = (id or "").partition(THOUGHT_IN_ID)
-        id = id or self.derive_id(name)
-        if signature:
-            self.finish(self.open_reasoning(signature=signature, bound_to=id, notes={"in_id": True}))
         part = ToolUse(id, name, None, server=server)
-        return self._add(CallDraft(len(self.drafts), part, notes or {}, is_free_text=is_free_text))
+        return self._add(CallDraft(len(self.drafts), part, notes or self.new_notes(), is_free_text=is_free_text))
 
     def open_media(self, media: Media, notes: Notes | None = None) -> MediaDraft:
-        return self._add(MediaDraft(len(self.drafts), media, notes or {}))
+        return self._add(MediaDraft(len(self.drafts), media, notes or self.new_notes()))
 
     def open_native(self, type: str, notes: Notes) -> Draft:
         return self._add(Draft(len(self.drafts), Native(type), notes))
 
     def derive_id(self, name: str) -> str:
         """An id for the next call, on a wire that gave none. The same response always gives the same one."""
-        seed = f"{self.id}/{self.model}/{len(self.drafts)}/{name}"
-        return "call_tl" + blake2b(seed.encode(), digest_size=10).hexdigest()
+        return derived_id(f"{self.id}/{self.model}/{self.earlier_parts + len(self.drafts)}/{name}")
 
     def _add(self, draft: _D) -> _D:
         if draft.index >= self._max_parts:
@@ -222,7 +224,7 @@ class Builder:
 
     def snapshot(self, usage: Usage) -> Turn:
         return Turn(
-            tuple(map(self._part_so_far, self.drafts)),
+            self.parts_so_far(),
             self.wire,
             self.provider,
             model=self.model,
@@ -236,6 +238,10 @@ class Builder:
             void_call_ids=tuple(self._void_call_ids),
         )
 
+    def parts_so_far(self) -> tuple[Part, ...]:
+        return tuple(map(self._part_so_far, self.drafts))
+
     def _part_so_far(self, draft: Draft) -> Part:
         part = replace(draft.so_far(), status="cut") if draft.is_open else draft.part
-        return replace(part, state=pack(self.wire, self.provider, draft.notes)) if draft.notes else part
+        state = pack(self.wire, self.provider, draft.notes)
+        return part if state is None else replace(part, state=state)

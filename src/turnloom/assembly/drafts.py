@@ -24,7 +24,7 @@ class Draft:
     def __init__(self, index: int, part: Part, notes: Notes) -> None:
         self.index = index
         self.part = part
-        self.notes = notes
+        self.notes: Any = notes  # Of the wire's own type.
         self.is_open = True
 
     def update(self, **fields: Any) -> None:

@@ -1,12 +1,22 @@
-"""Notes: what a reader keeps for its own writer, packed into a `ReasoningState` under the name of the wire."""
+"""Notes: what a wire keeps about a part or a turn for its own later use, packed into a `ReasoningState`.
 
-from typing import Any
+Each wire declares its notes as structs in its `notes.py`. They are stored, so their JSON keys never change.
+"""
+
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 
 from ..model.parts import ReasoningState
 
-Notes = dict[str, Any]
+
+class Notes(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    wire: str = ""  # Filled in by `pack`.
+
+
+class DamagedState(Exception):
+    """A state names the right wire, but does not hold that wire's notes."""
 
 
 class Pieces:
@@ -21,28 +31,48 @@ class Pieces:
         return "".join(self.pieces)
 
 
+class _Issuer(msgspec.Struct):
+    wire: str = ""
+
+
+_N = TypeVar("_N", bound=Notes)
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-_decode = msgspec.json.Decoder(Notes).decode
+_decode_issuer = msgspec.json.Decoder(_Issuer).decode
 
 
 def pack(wire: str, provider: str, notes: Notes) -> ReasoningState | None:
-    """The state that holds `notes`, or `None` if they say nothing. Empty notes are left out: read with `get`."""
-    kept = {key: notes[key] for key in sorted(notes) if notes[key]}
-    return ReasoningState(provider, _encode({"wire": wire, **kept}).decode()) if kept else None
+    """The state that holds `notes`, or `None` if they say nothing."""
+    notes.wire = ""
+    if notes == _empty(type(notes)):
+        return None
+    notes.wire = wire
+    return ReasoningState(provider, _encode(notes).decode())
 
 
-def unpack(state: ReasoningState | None, wire: str, provider: str) -> Notes | None:
-    """Fresh notes if there is no state or it is this provider's on this wire; `None` if it is anyone else's."""
-    if state is None:
-        return {}
-    payload = state.payload_for(provider)
-    if payload is None:
+def unpack(state: ReasoningState, wire: str, provider: str, kind: type[_N]) -> _N | None:
+    """Fresh notes if the state is this provider's on this wire, and `None` if it is anyone else's."""
+    if state.provider != provider:
         return None
     try:
-        notes = _decode(payload)
+        notes = msgspec.json.decode(state.payload, type=kind)
+    except (ValueError, RecursionError) as error:
+        if wire_of(state) == wire:
+            raise DamagedState(str(error)) from None
+        return None
+    return notes if notes.wire == wire else None
+
+
+def wire_of(state: ReasoningState) -> str | None:
+    """The wire that wrote a state, or `None` for a payload that the application made up."""
+    try:
+        return _decode_issuer(state.payload).wire or None
     except (ValueError, RecursionError):
         return None
-    return notes if notes.pop("wire", None) == wire else None
+
+
+@cache
+def _empty(kind: type[Notes]) -> Notes:
+    return kind()
 
 
 def merge(fields: dict[str, Any], delta: dict[str, Any]) -> None:

@@ -21,8 +21,9 @@ _NEXT_VALUE = re.compile(rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:.|\Z)', re
 class NotJson(ValueError):
     """The text does not parse. `truncated` says that more text could have completed it."""
 
-    def __init__(self, *, truncated: bool) -> None:
+    def __init__(self, cause: str, *, truncated: bool) -> None:
         super().__init__("not JSON")
+        self.cause = cause  # What is wrong and where, with nothing quoted.
         self.truncated = truncated
 
 
@@ -91,8 +92,8 @@ def mend_all(value: Any, mended: dict[str, str] | None = None) -> Any:
 def _parse_leniently(data: bytes, mended: dict[str, str] | None, *, truncated: bool) -> Any:
     try:
         return mend_all(json.loads(data.decode("utf-8", "replace")), mended)
-    except ValueError:
-        raise NotJson(truncated=truncated) from None
+    except ValueError as error:
+        raise NotJson(str(error), truncated=truncated) from None
 
 
 def _check_depth(value: Any) -> None:

@@ -11,6 +11,8 @@ MAX_JSON_DEPTH = 256
 MAX_JSON_VALUES = 2_000_000
 # Keep-alives and empty events are so small that the size limit alone would take minutes to stop a flood of them.
 MAX_IDLE_EVENTS = 500_000
+# A request is one JSON document, like an event, but holds every image of its conversation.
+MAX_REQUEST_BYTES = 128 * MIB
 
 
 class Limits(Struct, frozen=True, kw_only=True):

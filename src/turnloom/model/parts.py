@@ -202,11 +202,20 @@ class Media(_Part, frozen=True, tag="media"):
         return Media(self.media_type, self.data, self.url, self.name, status=self.status)
 
 
+class Native(_Part, frozen=True, tag="native"):
+    """A block with no type of ours. All of it is in `state`."""
+
+    type: str
+
+    def to_public(self) -> "Native":
+        return Native(self.type, status=self.status)
+
+
 class ToolResult(_Part, frozen=True, tag="tool_result"):
     """The application's answer to a call."""
 
     tool_use_id: str
-    content: str | tuple[Text | Media, ...]
+    content: str | tuple[Text | Media | Native, ...]
     is_error: bool = False
 
     def __post_init__(self) -> None:
@@ -221,15 +230,6 @@ class ToolResult(_Part, frozen=True, tag="tool_result"):
     def to_public(self) -> "ToolResult":
         content = self.content if isinstance(self.content, str) else tuple(p.to_public() for p in self.content)
         return ToolResult(self.tool_use_id, content, self.is_error, status=self.status)
-
-
-class Native(_Part, frozen=True, tag="native"):
-    """A block with no type of ours. All of it is in `state`."""
-
-    type: str
-
-    def to_public(self) -> "Native":
-        return Native(self.type, status=self.status)
 
 
 Part = Text | Reasoning | ToolUse | ToolResult | Media | Native

@@ -1,1 +1,1 @@
-"""From a history to the next request. One wire-neutral pass plans; each wire's writer only spells."""
+"""From a history to a request and back. One wire-neutral pass plans, and each wire's writer only encodes."""

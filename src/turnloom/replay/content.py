@@ -1,75 +1,68 @@
-"""Makes single parts fit to send: text, media, results and a call's input."""
+"""Makes single parts fit to send: text, reasoning and a call's input."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..model import jsontext
-from ..model.changes import place
 from ..model.errors import BadInput, RenderError
 from ..model.jsontext import dump_sorted
-from ..model.parts import Media, Plain, Reasoning, Summary, Text, ToolResult, ToolUse
-from ..wires.base.media import inline_media
-from ..wires.base.writer import PlannedPart, Writer
+from ..model.parts import Part, Plain, Reasoning, Summary, Text, ToolUse
+from ..model.requests import place
+from ..wires.base.planned import AnyPart
+from ..wires.base.writer import allows
+from .entries import AnyWriter, holds_content
 
 _HALF_SURROGATE = "half a surrogate pair became U+FFFD"
 
 
-def mended(text: str, entry: PlannedPart, writer: Writer) -> str:
+def mended(text: str, entry: AnyPart, writer: AnyWriter) -> str:
+    if text.isascii():
+        return text
     whole = jsontext.mend(text)
     if whole != text:
         writer.report(entry, "changed", _HALF_SURROGATE)
     return whole
 
 
-def fit_reasoning(reasoning: Reasoning, entry: PlannedPart, writer: Writer) -> Reasoning:
-    if isinstance(reasoning.text, Plain):
-        return reasoning.with_text(Plain(mended(reasoning.text.text, entry, writer)))
-    if isinstance(reasoning.text, Summary):
-        return reasoning.with_text(Summary(tuple(mended(text, entry, writer) for text in reasoning.text.parts)))
+def report_foreign_state(entry: AnyPart, writer: AnyWriter) -> None:
+    part = entry.part
+    if holds_content(part.state) or (isinstance(part, Text) and part.citations):
+        writer.report(entry, "dropped", "the part is sent without what only its issuer can read, such as citations")
+
+
+def keeps_blank(text: AnyPart, neighbours: Sequence[Part], writer: AnyWriter) -> bool:
+    """Providers that refuse blank text still take white space between other texts, as accepted requests show."""
+    if allows(writer.profile.blank_text, text.imported):
+        return True
+    return text.imported and bool(text.part.as_text()) and any((p.as_text() or "").strip() for p in neighbours)
+
+
+def fit_text(text: Text, entry: AnyPart, writer: AnyWriter) -> Text:
+    return text if text.text.isascii() else replace(text, text=mended(text.text, entry, writer))
+
+
+def fit_reasoning(reasoning: Reasoning, entry: AnyPart, writer: AnyWriter) -> Reasoning:
+    text = reasoning.text
+    if isinstance(text, Plain) and not text.text.isascii():
+        return reasoning.with_text(Plain(mended(text.text, entry, writer)))
+    if isinstance(text, Summary) and not all(map(str.isascii, text.parts)):
+        return reasoning.with_text(Summary(tuple(mended(piece, entry, writer) for piece in text.parts)))
     return reasoning
 
 
-def fit_input(part: Text | Media, entry: PlannedPart, writer: Writer, *, in_result: bool = False) -> Text | Media:
-    """The application's text or media. Media that cannot go leaves a line in its place, so that the model knows."""
-    if isinstance(part, Text):
-        return replace(part, text=mended(part.text, entry, writer))
-    media = inline_media(part.url or "") or part
-    if writer.takes_media(media, in_result=in_result):
-        return media
-    what = f"{jsontext.mend(media.media_type)}{' by URL' if media.url else ''}"
-    where = "a tool result" if in_result else "a user message"
-    writer.report(entry, "dropped", f"{writer.target.wire} cannot carry {what} in {where}; a note stands in its place")
-    return Text(f"[An attachment of type {jsontext.mend(media.media_type)} could not be sent.]")
-
-
-def fit_result(result: ToolResult, entry: PlannedPart, writer: Writer) -> ToolResult:
-    content: str | tuple[Text | Media, ...]
-    if isinstance(result.content, str):
-        content = mended(result.content, entry, writer)
-    else:
-        fitted = (fit_input(part, entry, writer, in_result=True) for part in result.content)
-        content = tuple(part for part in fitted if isinstance(part, Media) or part.text.strip())
-        if len(content) < len(result.content):
-            writer.report(entry, "dropped", "blank text in a tool result")
-    if result.is_error and not (content.strip() if isinstance(content, str) else content):
-        writer.report(entry, "added", "an error result may not be empty")
-        content = "The tool failed."
-    return replace(result, content=content or "")
-
-
-def fit_call(call: ToolUse, entry: PlannedPart, writer: Writer) -> ToolUse:
-    """The call with a fresh input, and arguments that spell it: the raw ones, unless the input has been edited."""
+def fit_call(call: ToolUse, entry: AnyPart, writer: AnyWriter) -> ToolUse:
+    """The call with a fresh input, and its JSON as arguments: the raw ones, unless the input has been edited."""
     if call.input is None:
         return replace(call, input={}, arguments=call.arguments if call.server else "{}")
-    if isinstance(call.input, str) and not _spells(call.arguments, call.input):
-        value: Any = mended(call.input, entry, writer)
+    arguments, value = call.arguments, _value_if_equal(call.arguments, call.input)
+    if value is None and isinstance(call.input, str):
+        value = mended(call.input, entry, writer)
         if writer.takes_free_text(entry):
             return replace(call, input=value, arguments=value)
-        arguments = ""
-    else:
-        arguments = call.arguments if _spells(call.arguments, call.input) else _spelled(call.input, entry, writer)
-        value = jsontext.parse(arguments.encode())
+    elif value is None:
+        arguments, value = _encoded(call.input, entry, writer)
     if not isinstance(value, dict) and not call.server:
         writer.report(entry, "changed", 'the input is not an object, so it is sent as {"input": ...}')
         value = {"input": value}
@@ -77,22 +70,23 @@ def fit_call(call: ToolUse, entry: PlannedPart, writer: Writer) -> ToolUse:
     return replace(call, name=mended(call.name, entry, writer), input=value, arguments=arguments)
 
 
-def _spells(arguments: str, value: Any) -> bool:
+def _value_if_equal(arguments: str, given: Any) -> Any:
+    """A fresh copy of `given` from `arguments`, or `None` if they are not its JSON."""
     try:
-        return bool(arguments) and dump_sorted(jsontext.parse(arguments.encode())) == dump_sorted(value)
+        value = jsontext.parse(arguments.encode()) if arguments else None
+        return value if dump_sorted(value) == dump_sorted(given) else None
     except (ValueError, TypeError, RecursionError, BadInput):
-        return False
+        return None
 
 
-def _spelled(value: Any, entry: PlannedPart, writer: Writer) -> str:
+def _encoded(value: Any, entry: AnyPart, writer: AnyWriter) -> tuple[str, Any]:
     try:
         try:
             arguments = jsontext.dump(value)
         except UnicodeEncodeError:
             writer.report(entry, "changed", _HALF_SURROGATE)
             arguments = jsontext.dump(jsontext.mend_all(value))
-        jsontext.parse(arguments.encode())
+        return arguments, jsontext.parse(arguments.encode())
     except (ValueError, TypeError, RecursionError, BadInput) as error:
         where = place(entry.message_index, entry.part_index)
         raise RenderError(f"{where}: ToolUse.input cannot be sent as JSON: {error}") from None
-    return arguments

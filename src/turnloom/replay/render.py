@@ -1,17 +1,27 @@
 """Renders a history as the next request."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
-from ..model.changes import Request, place
-from ..model.errors import RenderError
+from ..model.errors import MisuseError, RenderError
+from ..model.parts import Native, ToolUse
+from ..model.requests import NO_MESSAGE, Request
+from ..model.tools import Tool
 from ..model.turns import Message, Turn
+from ..wires.base.fields import Json
+from ..wires.base.planned import TOKEN_ONLY, AnyMessage, Target
 from ..wires.base.wire import Wire
-from ..wires.base.writer import Target
+from ..wires.providers import profile_of
 from ..wires.table import wire_named
-from .checks import checked
+from .base import copy_of_base, merge_with_base
+from .cache_points import checked_points, mark_cache_points
+from .checks import checked_history, checked_tools
+from .ending import Ending
+from .entries import AnyWriter
 from .plan import Plan
-
-_DAMAGE = (LookupError, TypeError, AttributeError)
+from .roles import arranged
+from .tool_names import ToolNames
+from .tools import plan_tools
 
 
 def render(
@@ -20,49 +30,72 @@ def render(
     provider: str | None = None,
     *,
     model: str | None = None,
-    cache: Iterable[int] = (),
+    tools: Iterable[Tool | Native] | None = None,
+    base: Mapping[str, Any] | None = None,
+    cache: Iterable[int] | Mapping[int, str | None] = (),
+    unfinished: Literal["retry", "continue"] = "retry",
     stored: bool = False,
     strict: bool = False,
 ) -> Request:
-    """The history as the body of a request on `wire`, with every change that it took.
+    """The history and the tools as the body of a request on `wire`, with every change that it took.
 
-    Opaque state goes only to the `provider` that issued it and, if `model` is given, to that model. `cache` lists
-    the history positions to mark as prompt-cache points. `stored` says that OpenAI has stored the responses, so
-    that a reasoning item's id is enough. With `strict`, any change raises `RenderError`.
+    Opaque state goes only to the `provider` that issued it. `base` is the rest of the request: it is merged into the
+    body, and tells the model if `model` does not. `cache` lists the history positions to mark as prompt-cache points,
+    or maps them to lifetimes. `unfinished` says whether a last turn that stopped short is asked for again or
+    continued. `stored` says that the provider has stored the responses, so that a reasoning item's id is enough. With
+    `strict`, any change raises `RenderError`.
     """
     known = wire_named(wire)
-    items = checked(history)
-    target = Target(known.name, provider or _default_provider(items, known), model, stored)
-    positions = [_position(given, len(items)) for given in cache]
-    try:
-        request = _write(items, known, target, positions)
-    except _DAMAGE as error:
-        # Writers trust the state that their readers wrote, but a store or an edit may have changed it since.
-        index = next((at for at, item in enumerate(items) if _is_damaged(item, known, target)), None)
-        where = "the history" if index is None else place(index, None)
-        raise RenderError(f"{where}: a part's state is damaged, or belongs to another part") from error
-    if strict and (changes := request.changes):
+    if unfinished not in ("retry", "continue"):
+        raise MisuseError(f'unfinished must be "retry" or "continue", not {unfinished!r}')
+    items, declared = checked_history(history), checked_tools(tools or ())
+    points = checked_points(cache, len(items))
+    provider = provider or _default_provider(items, known)
+    rest = None if base is None and tools is None else copy_of_base(base or {})
+    model = model or known.model_in(rest or {})
+    writer = known.writer(Target(known.name, provider, profile_of(known.name, provider, model), model, stored, rest))
+
+    called = (part.name for item in items for part in item.parts if isinstance(part, ToolUse))
+    names = ToolNames(writer.profile, (*(tool.name for tool in declared if isinstance(tool, Tool)), *called))
+    planned_tools = plan_tools(declared, writer, names)
+    ending = Ending(items, writer, continue_unfinished=unfinished == "continue")
+    plan = Plan(ending.history, writer, names, resumed=ending.resumed)
+    system, messages = _not_on_server(plan, ending, writer)
+    messages = arranged(messages, writer, opens_conversation=writer.previous_turn_id() is None)
+    ending.finish(messages)
+    if points:
+        mark_cache_points([*system, *messages], points, writer)
+    writer.resuming = ending.resumption
+    body = merge_with_base(writer.write(system, messages, planned_tools), writer, names)
+
+    changes = sorted(dict.fromkeys(writer.changes), key=_position)
+    if strict and changes:
         more = f" (and {len(changes) - 1} more)" if len(changes) > 1 else ""
         raise RenderError(f"the history cannot be sent unchanged: {changes[0]}{more}")
-    return request
+    return Request(body, tuple(changes), names.originals(), ending.continues, known.name)
 
 
-def _write(history: list[Message | Turn], wire: Wire, target: Target, cache: list[int]) -> Request:
-    writer = wire.writer(target)
-    plan = Plan(history, writer)
-    if cache and writer.max_cache_points:
-        plan.mark_cache(cache)
-    body = writer.write(plan.system, plan.steps)
-    changes = sorted(dict.fromkeys(writer.changes), key=lambda change: (change.message_index, change.part_index or 0))
-    return Request(body, tuple(changes))
+def sdk_arguments(request: Request) -> Json:
+    """The request as keyword arguments for the official Python SDK of its wire."""
+    return wire_named(request.wire).writer.sdk_arguments(copy_of_base(request.body))
 
 
-def _is_damaged(item: Message | Turn, wire: Wire, target: Target) -> bool:
-    try:
-        _write([item, Message.user("next")], wire, target, [])
-    except _DAMAGE:
-        return True
-    return False
+def _not_on_server(plan: Plan, ending: Ending, writer: AnyWriter) -> tuple[list[AnyMessage], list[AnyMessage]]:
+    """Where the server holds the conversation up to a turn of this history, only what follows that turn is sent."""
+    if ending.resumption is not None and ending.resumption.sends == TOKEN_ONLY:
+        return plan.system, []
+    if id := writer.previous_turn_id():
+        for at, item in enumerate(ending.history):
+            if isinstance(item, Turn) and item.id == id:
+                # A result that the plan added has its call's index, but is not on the server.
+                later = [m for m in plan.messages if m.message_index > at or (m.message_index == at and m.has_results)]
+                writer.changes = [c for c in writer.changes if not 0 <= c.message_index <= at or c.kind == "added"]
+                return [message for message in plan.system if writer.is_sent_every_time(message)], later
+    return plan.system, plan.messages
+
+
+def _position(change: Any) -> tuple[bool, int, int]:
+    return change.message_index == NO_MESSAGE, change.message_index, change.part_index or change.tool_index or 0
 
 
 def _default_provider(history: list[Message | Turn], wire: Wire) -> str:
@@ -73,9 +106,3 @@ def _default_provider(history: list[Message | Turn], wire: Wire) -> str:
             f'say whom the request is for, with provider="{latest.provider}" or provider="{wire.vendor}"'
         )
     return wire.vendor
-
-
-def _position(given: int, length: int) -> int:
-    if not isinstance(given, int) or not -length <= given < length:
-        raise RenderError(f"cache position {given!r} is not in a history of {length} messages")
-    return given % length

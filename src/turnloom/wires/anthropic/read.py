@@ -1,8 +1,4 @@
-"""Reads Anthropic Messages events.
-
-Notes on a part: `block`, the block's fields that the part does not hold (all of it for a `Native`); and `superseded`,
-set when a fallback took the block back. On the turn: `container`, `stop_details` and `stop_sequence`.
-"""
+"""Reads Anthropic Messages events."""
 
 from typing import ClassVar
 
@@ -13,10 +9,13 @@ from ...assembly.drafts import CallDraft, Draft, GrowingDraft, ReasoningDraft, T
 from ...assembly.notes import merge
 from ...model.errors import BadInput
 from ...model.events import Delta, ReasoningDelta, TextDelta, ToolInputDelta
-from ...model.parts import Citation, PartStatus
+from ...model.parts import PartStatus, ToolUse
 from ...model.turns import StopReason, Usage
-from ..base.fields import Json, arguments_text, extras, mapping, mappings, optional_int, optional_str, string, total
+from ..base.fields import Json, extras, mapping, mappings, optional_int, optional_str, string, total
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.starting import open_call, open_part
+from .blocks import citation_of, part_of
+from .notes import PartNotes, TurnNotes
 
 
 class _Text(msgspec.Struct, gc=False, tag="text_delta"):
@@ -56,6 +55,7 @@ _STOP_REASONS: dict[str, StopReason] = {
 
 class AnthropicReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -139,7 +139,7 @@ class AnthropicReader(Reader):
         self._stop(optional_str(fields, "stop_reason"))
         for key in ("container", "stop_details", "stop_sequence"):
             if fields.get(key):
-                self.builder.notes[key] = fields[key]
+                setattr(self.notes, key, fields[key])
 
     def _stop_message(self) -> None:
         for index, draft in list(self._blocks.items()):
@@ -155,52 +155,36 @@ class AnthropicReader(Reader):
         """Another model takes over: of what came before, only text and answered server calls stand."""
         drafts = self.builder.drafts[self._standing_from :]
         self._standing_from += len(drafts)
-        answered = {optional_str(draft.notes, "block", "tool_use_id") for draft in drafts}
+        answered = {optional_str(draft.notes.block, "tool_use_id") for draft in drafts}
         for draft in drafts:
             if isinstance(draft, CallDraft):
                 self.builder.void(draft)
-                draft.notes["superseded"] = draft.part.server and draft.part.id not in answered
-            elif isinstance(draft, ReasoningDraft) or optional_str(draft.notes, "block", "type") == "connector_text":
-                draft.notes["superseded"] = True
+                draft.notes.superseded = draft.part.server and draft.part.id not in answered
+            elif isinstance(draft, ReasoningDraft) or optional_str(draft.notes.block, "type") == "connector_text":
+                draft.notes.superseded = True
 
     # Blocks
 
     def _start_block(self, index: int | None, block: Json) -> Draft:
         if (former := self._blocks.get(index)) is not None:
             self._stop_block(index, "cut" if isinstance(former, CallDraft) else "done")
-        draft = self._blocks[index] = self._open(string(block, "type"), block)
+        draft = self._blocks[index] = self._open(block)
         if isinstance(draft, GrowingDraft):
             self._growing[index] = draft
         return draft
 
-    def _open(self, kind: str, block: Json) -> Draft:
+    def _open(self, block: Json) -> Draft:
         builder = self.builder
-        if kind == "text":
-            text = builder.open_text(notes={"block": extras(block, ("type", "text", "citations"))})
-            builder.append(text, string(block, "text"))
-            for citation in mappings(block, "citations"):
-                _cite(text, citation)
-            return text
-        if kind == "thinking":
-            rest = extras(block, ("type", "thinking", "signature"))
-            thinking = builder.open_reasoning(signature=string(block, "signature") or None, notes={"block": rest})
-            builder.append(thinking, string(block, "thinking"))
-            return thinking
-        if kind == "redacted_thinking":
-            rest = extras(block, ("type", "data"))
-            return builder.open_reasoning(encrypted=string(block, "data"), redacted=True, notes={"block": rest})
-        if kind == "tool_use" or (
-            kind.endswith("_tool_use") and optional_str(block, "id") and optional_str(block, "name")
-        ):
-            server = kind != "tool_use"
-            rest = extras(block, ("id", "name", "input") if server else ("type", "id", "name", "input"))
-            call = builder.open_call(string(block, "id"), string(block, "name"), server=server, notes={"block": rest})
-            self._start_inputs[call] = arguments_text(block.get("input"))
+        part, notes = part_of(block, builder.provider)
+        if isinstance(part, ToolUse):
+            # Deltas usually follow, and then the input in the start is only a placeholder.
+            call = open_call(builder, part.id, part.name, server=part.server, notes=notes)
+            self._start_inputs[call] = part.arguments
             return call
-        if kind == "fallback":
+        if block.get("type") == "fallback":
             self._supersede()
             builder.model = optional_str(block, "to", "model") or builder.model
-        return builder.open_native(kind, {"block": block})
+        return open_part(builder, part, notes)
 
     def _stop_block(self, index: int | None, status: PartStatus) -> None:
         self._growing.pop(index, None)
@@ -231,19 +215,18 @@ class AnthropicReader(Reader):
             case "citations_delta", TextDraft() as text:
                 _cite(text, mapping(delta, "citation"))
             case "compaction_delta", Draft() as compaction:
-                compaction.notes["block"] |= {key: value for key, value in delta.items() if key != "type"}
+                compaction.notes.block |= {key: value for key, value in delta.items() if key != "type"}
             case "text_delta" | "thinking_delta" | "input_json_delta", None | GrowingDraft():
                 if any(extras(delta, ("type",)).values()):
                     raise BadInput(f"a {kind} arrived for a block that is not of its kind")
             case _, Draft() as other:
-                merge(other.notes["block"], extras(delta, ("type",)))
+                merge(other.notes.block, extras(delta, ("type",)))
 
 
 def _cite(text: TextDraft, citation: Json) -> None:
-    cited = text.notes["block"].get("citations")
+    cited = text.notes.block.get("citations")
     if type(cited) is not list:
-        cited = text.notes["block"]["citations"] = []
+        cited = text.notes.block["citations"] = []
     cited.append(citation)
     if text.is_open:
-        title = optional_str(citation, "title") or optional_str(citation, "document_title")
-        text.citations.append(Citation(optional_str(citation, "url"), title, optional_str(citation, "cited_text")))
+        text.citations.append(citation_of(citation))

@@ -1,182 +1,257 @@
 """Writes Anthropic Messages requests."""
 
-import re
+from functools import partial
+from itertools import groupby
+
+from msgspec.structs import replace
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
-from ..base.fields import Json, optional_str
-from ..base.writer import IdRule, PlannedMessage, PlannedPart, Target, Writer, base64_of
+from ...model.tools import Tool
+from ...model.turns import Turn
+from ..base.cache_marks import Mark, cache_control, count_marks, settle_marks
+from ..base.fields import Json, dig, optional_str
+from ..base.media import COMMON_IMAGE_TYPES, is_fetchable
+from ..base.planned import WITH_TURN, PlannedMessage, PlannedTool, Resumption, Target
+from ..base.writer import Writer, allows
+from ..model_names import are_different_models
+from .blocks import block_of
+from .notes import PartNotes, TurnNotes
+from .server_state import Entry, Messages, container_for, pair_server_calls, without_last_thinking
 
-_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-# These serve Claude, which checks signatures. Other servers of this wire may sign nothing.
-_CLAUDE_HOSTS = ("anthropic", "bedrock", "vertex", "foundry", "azure")
-_OUTPUT_ONLY = ("parsed_output", "estimated_tokens", "incomplete_content")
+Message = PlannedMessage[PartNotes, TurnNotes]
 _COMPACTED = "a signed compaction block replaces it"
 
 
-class AnthropicWriter(Writer):
-    max_cache_points = 4
+class AnthropicWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    resumes_pause_without_token = True
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._is_claude = target.provider in _CLAUDE_HOSTS
+        self._marks: list[Mark] = []
+        self._has_server_blocks = False
 
-    def id_rule(self) -> IdRule:
-        return IdRule(re.compile(r"[A-Za-z0-9_-]{1,80}"), "toolu_{digest:.24}")
+    def previous_turn_id(self) -> str | None:
+        return optional_str(self.base, "thread", "previous_message_id")
 
-    def takes_system_in_place(self) -> bool:
-        return self._is_claude
+    def is_other_model(self, turn: Turn) -> bool:
+        # After a fallback the turn names the model that took over, and the request still names the first.
+        fell_back = any(isinstance(part, Native) and part.type == "fallback" for part in turn.parts)
+        return super().is_other_model(turn) and not fell_back
 
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
+        if imported and not self.profile.validates_fields:
+            return True
         if media.url is not None:
-            known = media.media_type in (*_IMAGE_TYPES, "image/*", "application/pdf")
-            return known and media.url.startswith(("http://", "https://"))
-        return media.media_type in (*_IMAGE_TYPES, "application/pdf", "text/plain")
+            known = media.media_type in (*COMMON_IMAGE_TYPES, "image/*", "application/pdf")
+            return known and (imported or is_fetchable(media))
+        return media.media_type in (*COMMON_IMAGE_TYPES, "application/pdf", "text/plain")
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        turn = step.turn
-        answered = {optional_str(entry.notes, "block", "tool_use_id") for entry in step.entries}
-        sent = {entry.part.id for entry in step.entries if isinstance(entry.part, ToolUse)}
-        unsent = {part.id for part in turn.parts if isinstance(part, ToolUse)} - sent if turn else set()
-        # A paused turn's server call is answered in the next. Nothing will answer one in a turn that was stopped.
-        stopped = turn is not None and (turn.status != "complete" or turn.stop_reason in ("length", "refusal"))
+    def takes_prefill(self, turn: Turn) -> bool:
+        thinks = optional_str(self.base, "thinking", "type") not in (None, "disabled")
+        if self.target.base is None and turn.wire == self.target.wire:
+            thinks = any(isinstance(part, Reasoning) for part in turn.parts)
+        return super().takes_prefill(turn) and not thinks
 
-        def objection(entry: PlannedPart) -> str | None:
-            part, block = entry.part, entry.notes.get("block", {})
-            if entry.notes.get("superseded"):
-                return "a fallback to another model took this block back"
-            if isinstance(part, Reasoning):
-                return self._objection_to_thinking(part)
-            if isinstance(part, ToolUse) and part.server and stopped and part.id not in answered:
-                return None if _resumption_token(step) else "a server call that was never answered"
-            if isinstance(part, Native) and optional_str(block, "tool_use_id") in unsent:
-                return "the result of a server call that is not sent"
-            if isinstance(part, Native) and part.type == "compaction" and block.get("content") == "":
-                return "an empty compaction block"
-            return "an assistant message cannot hold media" if isinstance(part, Media) else None
+    def stays_open(self, call: Entry, result: Entry | None) -> bool:
+        return result is not None and result.notes.block.get("status") == "running"
 
-        entries = self.keep(step.entries, objection)
-        return self._without_last_thinking(entries) if turn and turn.status != "complete" else entries
-
-    def _objection_to_thinking(self, thinking: Reasoning) -> str | None:
-        if thinking.signature or thinking.encrypted:
+    def resumption(self, turn: Turn, notes: TurnNotes) -> Resumption | None:
+        token = _token_in(notes)
+        if token is None:
             return None
-        return "thinking with no signature" if self._is_claude or not thinking.display_text() else None
+        asked = self.target.model
+        is_for_other_model = dig(notes.stop_details, "resumption", "type") == "available_on_other_model"
+        if is_for_other_model and not (asked and turn.model and are_different_models(turn.model, asked)):
+            return None
+        if not is_for_other_model and self.is_other_model(turn):
+            return None
+        return Resumption({"resumption": {"type": "enabled", "token": token}}, WITH_TURN)
 
-    def _without_last_thinking(self, entries: list[PlannedPart]) -> list[PlannedPart]:
-        kept = list(entries)
-        while kept and isinstance(kept[-1].part, Reasoning):
-            self.report(kept.pop(), "dropped", "a turn that did not finish may not end in thinking")
-        return kept
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        turn = message.turn
+        entries = self.drop_where(message.entries, self._reason_to_drop)
+        if turn is None:
+            return entries
+        if any(isinstance(e.part, Native) or (isinstance(e.part, ToolUse) and e.part.server) for e in entries):
+            self._has_server_blocks = True
+            # A paused turn's server call is answered in the next. Nothing will answer one in a turn that was stopped.
+            if (turn.status != "complete" or turn.stop_reason in ("length", "refusal")) and not _token_in(
+                message.notes
+            ):
+                answered = {optional_str(entry.notes.block, "tool_use_id") for entry in entries}
+                entries = self.drop_where(entries, partial(_if_unanswered, answered))
+        return entries if turn.status == "complete" else without_last_thinking(entries, self)
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        steps = self._from_signed_compaction(steps)
-        body = self._turn_level_fields(steps)
-        if steps and steps[-1].role == "assistant" and "resumption" not in body:
-            steps[-1].entries = self._without_last_thinking(steps[-1].entries)
-        steps = [step for step in steps if step.entries]
-        opening = {"system": [_block(entry) for entry in system]} if system else {}
-        return opening | {"messages": self._messages(steps)} | body
+    def _reason_to_drop(self, entry: Entry) -> str | None:
+        part = entry.part
+        if entry.notes.superseded:
+            return "a fallback to another model took this block back"
+        if isinstance(part, Reasoning) and not (part.signature or part.encrypted):
+            return None if self.profile.unsigned_reasoning and part.display_text() else "thinking with no signature"
+        if isinstance(part, Native) and part.type == "compaction" and entry.notes.block.get("content") == "":
+            return "an empty compaction block"
+        is_media = isinstance(part, Media) or (isinstance(part, Native) and part.type in ("image", "document"))
+        return "an assistant message cannot hold media" if is_media else None
 
-    def _messages(self, steps: list[PlannedMessage]) -> list[Json]:
-        messages: list[Json] = []
-        for before, step in zip((None, *steps), steps, strict=False):
-            blocks = [_block(entry) for entry in step.entries]
-            if before is not None and before.role == step.role != "assistant":
-                messages[-1]["content"] += blocks
-                continue
-            if before is not None and before.role == step.role and not _goes_on(before):
-                # The API would join the two, and it refuses the thinking of two responses in one message.
-                filler = self.filler(step.message_index, "two turns stand in a row")
-                messages.append({"role": "user", "content": [_block(filler.entries[0])]})
-            messages.append({"role": step.role, "content": blocks})
-        return messages
+    def write(self, system: Messages, messages: Messages, tools: list[PlannedTool]) -> Json:
+        call_waits = False
+        container = next((m.notes.container for m in reversed(messages) if m.notes.container), None)
+        if self._has_server_blocks:
+            messages = self._from_signed_compaction(messages)
+            call_waits = pair_server_calls(messages, self)
+        if messages and messages[-1].role == "assistant" and not self._carries_token():
+            self._make_continuable(messages[-1])
+        messages = self._with_system_in_place([m for m in messages if m.entries or m.role == "system"])
+        # Claude reads the tools first, then the system prompt, which is the order of their cache marks too.
+        declared = [self._tool(tool) for tool in tools]
+        body: Json = {"system": [self._block(e) for message in system for e in message.entries]} if system else {}
+        body["messages"] = self._messages(messages)
+        if declared:
+            body["tools"] = declared
+        if container := container_for(container, self.target.base, declared, call_waits=call_waits):
+            body["container"] = container
+        if self._marks and self.profile.validates_fields:
+            others = sum(count_marks(self.base.get(key), "cache_control") for key in ("tools", "system"))
+            settle_marks(self._marks, others=others)
+        return body
 
-    def _from_signed_compaction(self, steps: list[PlannedMessage]) -> list[PlannedMessage]:
+    def prepare_base(self, base: Json, share: Json) -> None:
+        if "system" in share and (text := optional_str(base, "system")):
+            base["system"] = [{"type": "text", "text": text}]
+
+    def _carries_token(self) -> bool:
+        return self.resuming is not None or optional_str(self.base, "resumption", "token") is not None
+
+    def _make_continuable(self, last: Message) -> None:
+        last.entries = without_last_thinking(last.entries, self)
+        while len(last.entries) > 1 and (last.entries[-1].part.as_text() or "").isspace():
+            self.report(last.entries.pop(), "dropped", "blank text")
+        entry = last.entries[-1] if last.entries else None
+        if entry is None or allows(self.profile.space_ends_prefill, entry.imported):
+            return
+        if isinstance(entry.part, Text) and entry.part.text[-1:].isspace():
+            entry.part = replace(entry.part, text=entry.part.text.rstrip())
+            self.report(entry, "changed", "the last assistant message may not end in white space")
+
+    def _from_signed_compaction(self, messages: Messages) -> Messages:
         """A signed compaction block replaces all before it, and must be the conversation's first block."""
-        for at in reversed(range(len(steps))):
-            entries = steps[at].entries
+        for at in reversed(range(len(messages))):
+            entries = messages[at].entries
             found = [n for n, entry in enumerate(entries) if _is_signed_compaction(entry)]
             if found:
-                for step in steps[:at]:
-                    self.report_message(step.message_index, "dropped", _COMPACTED)
+                for message in messages[:at]:
+                    self.report_message(message.message_index, "dropped", _COMPACTED)
                 # A client's call stays, since its result follows.
-                calls = self.keep(entries[: found[-1]], lambda entry: None if entry.is_client_call else _COMPACTED)
-                steps[at].entries = entries[found[-1] :] + calls
-                return steps[at:]
-        return steps
+                calls = self.drop_where(entries[: found[-1]], lambda e: None if e.is_client_call else _COMPACTED)
+                messages[at].entries = entries[found[-1] :] + calls
+                return messages[at:]
+        return messages
 
-    def _turn_level_fields(self, steps: list[PlannedMessage]) -> Json:
-        fields: Json = {}
-        latest = next((step for step in reversed(steps) if step.role == "assistant"), None)
-        if latest is not None and (container := optional_str(latest.notes, "container", "id")):
-            fields["container"] = container
-        if latest is not None and latest is steps[-1] and (token := _resumption_token(latest)):
-            fields["resumption"] = {"type": "enabled", "token": token}
-        return fields
+    def _with_system_in_place(self, messages: Messages) -> Messages:
+        """A system message must follow the user's, or a server tool's result, and stand directly before the reply."""
+        if all(message.role != "system" for message in messages):
+            return messages
+        placed: Messages = []
+        for is_reply, run in groupby(messages, lambda message: message.role == "assistant"):
+            group = list(run)
+            users = [message for message in group if message.role == "user"]
+            systems = [message for message in group if message.role == "system"]
+            if not is_reply and not users and not (placed and "tool_use_id" in placed[-1].entries[-1].notes.block):
+                group = [message for message in group if self.make_the_users(message)]
+            elif users and any(message.role == "system" for message in group[: len(users)]):
+                self.report_message(systems[0].message_index, "changed", "the system message is moved after the user's")
+                group = users + systems
+            placed += group
+        return placed
+
+    def _messages(self, planned: Messages) -> list[Json]:
+        messages: list[Json] = []
+        before: Message | None = None
+        for message in planned:
+            blocks = [self._block(entry) for entry in message.entries]
+            same_role = before is not None and before.role == message.role
+            if (
+                before
+                and same_role
+                and message.role != "assistant"
+                and not (message.notes.message or before.notes.message)
+            ):
+                messages[-1]["content"] += blocks
+            else:
+                if before and same_role and message.role == "assistant" and not _goes_on(before):
+                    # The API would join the two, and it refuses the thinking of two responses in one message.
+                    filler = self.placeholder(message.message_index, "two turns stand in a row")
+                    messages.append({"role": "user", "content": [self._block(filler.entries[0])]})
+                messages.append({"role": message.role, "content": blocks, **message.notes.message})
+            before = message
+        return messages
+
+    def _block(self, entry: Entry) -> Json:
+        part = entry.part
+        block = self._result_block(part, entry) if isinstance(part, ToolResult) else block_of(part, entry.notes)
+        if "citations" in block and not entry.imported and type(block["citations"]) is list:
+            # Only the response type has a citation's file id.
+            for citation in block["citations"]:
+                if type(citation) is dict:
+                    citation.pop("file_id", None)
+        elif isinstance(part, Media) and "\ufffd" in block["source"].get("data", "") and not entry.imported:
+            self.report(entry, "changed", "bytes that are not UTF-8 became U+FFFD")
+        if entry.cache is not None:
+            block["cache_control"] = cache_control(entry.cache)
+        if "cache_control" in block:
+            if isinstance(part, Reasoning) and self.profile.validates_fields and block.pop("cache_control"):
+                self.report(entry, "dropped", "a cache point, which thinking cannot have")
+            self._note_mark(block, partial(self.report, entry))
+        return block
+
+    def _result_block(self, result: ToolResult, entry: Entry) -> Json:
+        block: Json = {"type": "tool_result", "tool_use_id": result.tool_use_id}
+        if entry.content is not None:
+            block["content"] = [self._block(each) for each in entry.content]
+        elif isinstance(result.content, str) and result.content.isspace():
+            self.report(entry, "dropped", "blank text in a tool result")
+        elif result.content:
+            block["content"] = result.content
+        if result.is_error:
+            block["is_error"] = True
+        if entry.answers and (toolset := entry.answers.notes.block.get("toolset_name")):
+            block["toolset_name"] = toolset
+        return block | entry.notes.block if entry.notes.block else block
+
+    def _tool(self, planned: PlannedTool) -> Json:
+        tool, declaration = planned.tool, planned.notes.fields
+        if isinstance(tool, Tool):
+            schema: Json | None = tool.schema
+            if schema is None and self.profile.validates_fields:
+                self.report_tool(planned.index, "added", "a schema with no properties, since a tool needs one")
+                schema = {"type": "object", "properties": {}} | ({"additionalProperties": False} if tool.strict else {})
+            fields: Json = {"name": tool.name, "description": tool.description or None, "input_schema": schema}
+            fields |= {"strict": tool.strict or None}
+            declaration = {key: value for key, value in fields.items() if value is not None} | declaration
+        self._note_mark(declaration, partial(self.report_tool, planned.index))
+        return declaration
+
+    def _note_mark(self, holder: Json, report: "partial[None]") -> None:
+        if type(mark := holder.get("cache_control")) is dict:
+            self._marks.append(Mark(mark, partial(holder.pop, "cache_control"), report))
 
 
-def _resumption_token(step: PlannedMessage) -> str | None:
-    return optional_str(step.notes, "stop_details", "resumption", "token")
+def _token_in(notes: TurnNotes) -> str | None:
+    return optional_str(notes.stop_details, "resumption", "token")
 
 
-def _goes_on(step: PlannedMessage) -> bool:
+def _if_unanswered(answered: set[str | None], entry: Entry) -> str | None:
+    is_unanswered = isinstance(entry.part, ToolUse) and entry.part.server and entry.part.id not in answered
+    return "a server call that was never answered" if is_unanswered else None
+
+
+def _goes_on(message: Message) -> bool:
     """The next response continued this one, with no message between."""
-    return step.turn is not None and (step.turn.stop_reason == "pause" or _resumption_token(step) is not None)
+    return message.turn is not None and (message.turn.stop_reason == "pause" or _token_in(message.notes) is not None)
 
 
-def _is_signed_compaction(entry: PlannedPart) -> bool:
-    block = entry.notes.get("block", {})
-    return (
-        isinstance(entry.part, Native)
-        and entry.part.type == "compaction"
-        and bool(block.get("signature") and block.get("content"))
-    )
-
-
-def _block(entry: PlannedPart) -> Json:
-    part = entry.part
-    rest = {key: value for key, value in entry.notes.get("block", {}).items() if key not in _OUTPUT_ONLY}
-    block: Json
-    match part:
-        case Text():
-            block = {"type": "text", "text": part.text}
-            for citation in rest.get("citations", ()):
-                citation.pop("file_id", None)  # Only the response type has it.
-        case Reasoning(encrypted=str(data)) if data and not part.signature:
-            block = {"type": "redacted_thinking", "data": data}
-        case Reasoning():
-            block = {"type": "thinking", "thinking": part.display_text() or "", "signature": part.signature or ""}
-        case ToolUse():
-            block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.input}
-        case ToolResult():
-            block = _result_block(part, entry)
-        case Media():
-            block = _content_block(part)
-        case _:
-            block = {}
-    return block | rest | ({"cache_control": {"type": "ephemeral"}} if entry.cache else {})
-
-
-def _result_block(result: ToolResult, entry: PlannedPart) -> Json:
-    content = result.content if isinstance(result.content, str) else [_content_block(p) for p in result.content]
-    block: Json = {"type": "tool_result", "tool_use_id": result.tool_use_id}
-    if content and not (isinstance(content, str) and content.isspace()):
-        block["content"] = content
-    if result.is_error:
-        block["is_error"] = True
-    if entry.call and (toolset := optional_str(entry.call.notes, "block", "toolset_name")):
-        block["toolset_name"] = toolset
-    return block
-
-
-def _content_block(part: Text | Media) -> Json:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    source: Json
-    if part.data is None:
-        source = {"type": "url", "url": part.url}
-    elif part.media_type == "text/plain":
-        source = {"type": "text", "media_type": part.media_type, "data": part.data.decode("utf-8-sig", "replace")}
-    else:
-        source = {"type": "base64", "media_type": part.media_type, "data": base64_of(part)}
-    return {"type": "image" if part.media_type.startswith("image/") else "document", "source": source}
+def _is_signed_compaction(entry: Entry) -> bool:
+    block = entry.notes.block
+    is_compaction = isinstance(entry.part, Native) and entry.part.type == "compaction"
+    return is_compaction and bool(block.get("signature") and block.get("content"))

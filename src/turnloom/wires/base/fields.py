@@ -15,22 +15,28 @@ from ...model.errors import BadInput
 Json = dict[str, Any]
 
 
+class WrongType(BadInput):
+    def __init__(self, key: str, expected: str) -> None:
+        super().__init__(f'an event is malformed: "{key}" is not {expected}')
+        self.key, self.expected = key, expected
+
+
 def string(holder: Json, key: str) -> str:
     value = holder.get(key)
     if type(value) is str:
         return value
     if value is None:
         return ""
-    raise _wrong_type(key, "a string")
+    raise WrongType(key, "a string")
 
 
 def mapping(holder: Json, key: str) -> Json:
     value = holder.get(key)
     if type(value) is dict:
         return value
-    if value is None or value == []:  # PHP spells an empty object as [].
+    if value is None or value == []:  # PHP encodes an empty object as [].
         return {}
-    raise _wrong_type(key, "an object")
+    raise WrongType(key, "an object")
 
 
 def mappings(holder: Json, key: str) -> list[Json]:
@@ -39,7 +45,7 @@ def mappings(holder: Json, key: str) -> list[Json]:
         return []
     if type(value) is list and all(type(item) is dict or item is None for item in value):
         return [item for item in value if item is not None]
-    raise _wrong_type(key, "a list of objects")
+    raise WrongType(key, "a list of objects")
 
 
 def optional_str(holder: Any, *path: str) -> str | None:
@@ -86,7 +92,3 @@ def blob(text: str) -> bytes | None:
         return msgspec.convert(text.replace("-", "+").replace("_", "/"), bytes)
     except msgspec.ValidationError:
         return None
-
-
-def _wrong_type(key: str, expected: str) -> BadInput:
-    return BadInput(f'an event is malformed: "{key}" is not {expected}')

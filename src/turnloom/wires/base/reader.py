@@ -10,6 +10,7 @@ from ...assembly.builder import Builder
 from ...model.events import Delta
 from ...model.turns import StopReason, Usage
 from .fields import Json
+from .notes import BasePartNotes, BaseTurnNotes
 
 ThinkTags = bool | Literal["open"]
 # What a typed decoder raises for an event that is not a plain delta. msgspec's errors are ValueErrors.
@@ -23,12 +24,16 @@ class ReadOptions(Struct, frozen=True):
 
 class Reader(ABC):
     stop_reasons: ClassVar[Mapping[str, StopReason]]
+    part_notes: ClassVar[type[BasePartNotes]]
+    turn_notes: ClassVar[type[BaseTurnNotes]]
     # Whether events after the end marker still count.
     reads_past_end: ClassVar[bool] = False
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         self.builder = builder
         self.options = options
+        builder.notes = self.notes = self.turn_notes()
+        builder.new_notes = self.part_notes
         # The wire's end marker has come: from here on, no fault of the transport can spoil the turn.
         self.ended = False
         # The sequence number of the last event, on a wire whose streams can be resumed.

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from .checker import Checker
+    from .parser import Parser
     from .reader import Reader
     from .writer import Writer
 
@@ -22,9 +24,18 @@ class Wire(Struct, frozen=True, kw_only=True):
     paths: str
     # The folder is named after the wire, and each class after this prefix and its job, as in `AnthropicReader`.
     class_prefix: str
+    # The field of a request that holds the conversation.
+    history_key: str = "messages"
+    model_key: str = "model"
+    # Wires whose requests look like this one's but have marks of their own, which then decide.
+    yields_to: tuple[str, ...] = ()
     framing: Literal["sse", "event-stream"] = "sse"
     # A call may start before its id has come.
     call_ids_come_late: bool = False
+
+    def model_in(self, request: dict[str, Any]) -> str | None:
+        model = request.get(self.model_key)
+        return model or None if isinstance(model, str) else None
 
     @property
     def reader(self) -> "type[Reader]":
@@ -32,9 +43,19 @@ class Wire(Struct, frozen=True, kw_only=True):
         return reader
 
     @property
-    def writer(self) -> "type[Writer]":
-        writer: type[Writer] = _load(self.name, "write", f"{self.class_prefix}Writer")
+    def writer(self) -> "type[Writer[Any, Any]]":
+        writer: type[Writer[Any, Any]] = _load(self.name, "write", f"{self.class_prefix}Writer")
         return writer
+
+    @property
+    def parser(self) -> "type[Parser]":
+        parser: type[Parser] = _load(self.name, "parse", f"{self.class_prefix}Parser")
+        return parser
+
+    @property
+    def checker(self) -> "type[Checker]":
+        checker: type[Checker] = _load(self.name, "rules", f"{self.class_prefix}Checker")
+        return checker
 
 
 @cache

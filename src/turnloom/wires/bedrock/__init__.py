@@ -7,6 +7,7 @@ WIRE = Wire(
     vendor="bedrock",
     hosts=r"bedrock-runtime(-fips)?\.[a-z0-9-]+\.amazonaws\.com",
     paths=r"/converse(-stream)?$",
+    model_key="modelId",
     class_prefix="Bedrock",
     framing="event-stream",
 )

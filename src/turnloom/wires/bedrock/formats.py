@@ -32,3 +32,5 @@ _FORMATS = {
 }
 # Each media type, with its kind of block and its format.
 MEDIA = {media_type: (kind, name) for kind, formats in _FORMATS.items() for media_type, name in formats.items()}
+# The media type of each kind and format. Where two have one format, the first is the usual name.
+MEDIA_TYPES = {block: media_type for media_type, block in reversed(MEDIA.items())}

@@ -1,13 +1,7 @@
-"""Reads Bedrock's ConverseStream events, each wrapped as `{name: payload}`.
-
-A block is a union: an object with one key, its kind. Notes on a part: `block`, the fields under that key that the part
-does not hold (for a `Native`, the whole block); on a text, `citations`; on an image, `location`, its place in S3; on
-a call, `answered` if the turn holds its result. On the turn: `additionalModelResponseFields` and `trace`, which never
-go back.
-"""
+"""Reads Bedrock's ConverseStream events, each wrapped as `{name: payload}`."""
 
 from base64 import b64encode
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -16,7 +10,7 @@ from ...assembly.drafts import CallDraft, Draft, GrowingDraft, MediaDraft, Reaso
 from ...assembly.notes import merge
 from ...model.errors import BadInput
 from ...model.events import Delta
-from ...model.parts import Citation, Media
+from ...model.parts import Media, Reasoning
 from ...model.turns import StopReason, Usage
 from ..base.failures import provider_failure
 from ..base.fields import (
@@ -33,6 +27,9 @@ from ..base.fields import (
     total,
 )
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.starting import open_part
+from .blocks import call_of, citation_of, part_of
+from .notes import PartNotes, TurnNotes
 
 
 class _Struct(msgspec.Struct, gc=False, rename="camel", forbid_unknown_fields=True):
@@ -78,6 +75,8 @@ _STOP_REASONS: dict[str, StopReason] = {
 
 class BedrockReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
+    notes: TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -158,12 +157,12 @@ class BedrockReader(Reader):
                 self._stopped = False
             case "messageStop":
                 self._stop(optional_str(payload, "stopReason"))
-                builder.notes["additionalModelResponseFields"] = payload.get("additionalModelResponseFields")
+                self.notes.model_fields = payload.get("additionalModelResponseFields") or None
                 self._stopped = True
                 self.read_eof()
             case "metadata":
                 self._usage = mapping(payload, "usage")
-                builder.notes["trace"] = payload.get("trace")
+                self.notes.trace = payload.get("trace") or None
         if self._blocks:
             builder.reopen()
 
@@ -177,17 +176,10 @@ class BedrockReader(Reader):
         self._end()
 
     def _read_whole_block(self, kind: str, block: Json) -> None:
-        if kind == "citationsContent":
-            cited = mapping(block, kind)
-            for citation in mappings(cited, "citations"):
-                self._read_delta(None, {"citation": citation})
-            for piece in mappings(cited, "content"):
-                self._read_delta(None, {"text": piece.get("text")})
-        elif kind == "reasoningContent":
-            reasoning = mapping(block, kind)
-            self._read_reasoning(None, mapping(reasoning, "reasoningText") | extras(reasoning, ("reasoningText",)))
-        elif kind == "text":
-            self._read_delta(None, {kind: block[kind]})
+        if kind in ("text", "citationsContent", "reasoningContent"):
+            part, notes = part_of(kind, block, self.builder.provider)
+            if part.as_text() or notes.citations or (isinstance(part, Reasoning) and part != Reasoning(part.provider)):
+                self.builder.finish(open_part(self.builder, part, notes))
         else:
             self._start_block(None, {kind: block[kind]})
 
@@ -204,22 +196,17 @@ class BedrockReader(Reader):
                 result = mapping(start, kind) | {"content": mappings(mapping(start, kind), "content")}
                 if (call := self._calls.get(string(result, "toolUseId"))) is not None:
                     builder.void(call)
-                    call.notes["answered"] = True
-                self._place(index, kind, builder.open_native(kind, {"block": {kind: result}}))
+                    call.notes.answered = True
+                self._place(index, kind, builder.open_native(kind, PartNotes(block={kind: result})))
             elif kind in ("text", "reasoningContent", "citation", "image"):
                 self._read_delta(index, {kind: value or None})
             else:
-                self._place(index, kind, builder.open_native(kind, {"block": {kind: value}}))
+                self._place(index, kind, builder.open_native(kind, PartNotes(block={kind: value})))
 
     def _start_call(self, index: int | None, fields: Json) -> None:
-        kind, rest = string(fields, "type"), extras(fields, ("toolUseId", "name", "input", "type"))
-        if kind not in ("", "tool_use"):
-            rest["type"] = kind
-        id, name = string(fields, "toolUseId"), string(fields, "name")
-        call = self.builder.open_call(id, name, server=kind.endswith("_tool_use"), notes={"block": rest})
+        call = cast(CallDraft, open_part(self.builder, *call_of(fields)))
         self._calls[call.part.id] = call
         self._place(index, "toolUse", call)
-        self.builder.append(call, arguments_text(fields.get("input")))
 
     def _place(self, index: int | None, kind: str, draft: Draft) -> None:
         self._blocks.setdefault(index, {})[kind] = draft
@@ -264,18 +251,18 @@ class BedrockReader(Reader):
                 self._read_image(index, draft, mapping(delta, kind))
             elif kind == "toolUse" and draft is not None:
                 self.builder.append(draft, arguments_text(mapping(delta, kind).get("input")))
-                merge(draft.notes["block"], extras(mapping(delta, kind), ("input", "toolUseId", "name", "type")))
+                merge(draft.notes.block, extras(mapping(delta, kind), ("input", "toolUseId", "name", "type")))
             elif kind == "toolResult" and draft is not None:
-                draft.notes["block"][kind]["content"] += mappings(delta, kind)
+                draft.notes.block[kind]["content"] += mappings(delta, kind)
             elif kind in ("toolUse", "toolResult"):
                 if value and value != {"input": ""}:
                     raise BadInput(f"a {kind} delta arrived for a block that is not open")
             elif draft is None:
                 self._start_block(index, {kind: value})
-            elif type(value) is dict and type(draft.notes["block"][kind]) is dict:
-                merge(draft.notes["block"][kind], value)
+            elif type(value) is dict and type(draft.notes.block[kind]) is dict:
+                merge(draft.notes.block[kind], value)
             else:
-                merge(draft.notes["block"], {kind: value})
+                merge(draft.notes.block, {kind: value})
 
     def _text_at(self, index: int | None) -> TextDraft:
         text: TextDraft | None = self._blocks.get(index, {}).get("text")
@@ -290,16 +277,16 @@ class BedrockReader(Reader):
         if text or signature or (rest and not hidden):
             draft = self._reasoning_at(index, "reasoningText", signature)
             self.builder.append(draft, text)
-            merge(draft.notes["block"], {} if hidden else rest)
+            merge(draft.notes.block, {} if hidden else rest)
         if hidden:
-            merge(self._reasoning_at(index, "redactedContent", hidden).notes["block"], rest)
+            merge(self._reasoning_at(index, "redactedContent", hidden).notes.block, rest)
 
     def _reasoning_at(self, index: int | None, kind: str, opaque: str) -> ReasoningDraft:
         draft: ReasoningDraft | None = self._blocks.get(index, {}).get(kind)
         redacted = kind == "redactedContent"
         if draft is None:
             self._make_way(index)
-            self._place(index, kind, draft := self.builder.open_reasoning(redacted=redacted, notes={"block": {}}))
+            self._place(index, kind, draft := self.builder.open_reasoning(redacted=redacted))
         if opaque:
             if draft not in self._opaque:
                 draft.update(**{"encrypted" if redacted else "signature": opaque})
@@ -309,7 +296,7 @@ class BedrockReader(Reader):
     def _read_image(self, index: int | None, image: MediaDraft | None, fields: Json) -> None:
         if image is None:
             media = Media(f"image/{optional_str(fields, 'format') or 'png'}", b"")
-            self._place(index, "image", image := self.builder.open_media(media, {"block": {}}))
+            self._place(index, "image", image := self.builder.open_media(media))
         source = mapping(fields, "source")
         if (data := blob(string(source, "bytes"))) is None:
             raise BadInput("an event is malformed: an image's bytes are not base64")
@@ -317,8 +304,8 @@ class BedrockReader(Reader):
             image.chunks.append(data)
         elif (uri := optional_str(source, "s3Location", "uri")) and not image.chunks:
             image.update(data=None, url=uri)
-            image.notes["location"] = extras(source["s3Location"], ("uri",))
-        merge(image.notes["block"], extras(fields, ("format", "source")))
+            image.notes.location = extras(source["s3Location"], ("uri",))
+        merge(image.notes.block, extras(fields, ("format", "source")))
 
 
 def _join_base64(pieces: list[str]) -> str:
@@ -329,9 +316,5 @@ def _join_base64(pieces: list[str]) -> str:
 
 
 def _cite(text: TextDraft, citation: Json) -> None:
-    text.notes.setdefault("citations", []).append(citation)
-    source, quoted = optional_str(citation, "source") or "", citation.get("sourceContent")
-    url = optional_str(citation, "location", "web", "url") or (source if "://" in source else None)
-    passage = "".join(optional_str(piece, "text") or "" for piece in quoted) if type(quoted) is list else ""
-    title = optional_str(citation, "title") or optional_str(citation, "location", "web", "domain")
-    text.citations.append(Citation(url, title, passage or None))
+    text.notes.citations.append(citation)
+    text.citations.append(citation_of(citation))

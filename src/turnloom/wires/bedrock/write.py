@@ -1,166 +1,232 @@
 """Writes Bedrock Converse requests as they go over HTTP: a blob is base64 text, where boto3 wants bytes."""
 
-import re
-from itertools import count
+from base64 import b64decode
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolResult, ToolUse
-from ..base.fields import Json, optional_str
-from ..base.writer import PlannedMessage, PlannedPart, Target, Writer, base64_of, result_parts, result_text
+from ...model.tools import Tool
+from ..base.cache_marks import Mark, count_marks, settle_marks
+from ..base.fields import Json, dig, extras, optional_str
+from ..base.planned import PlannedMessage, PlannedPart, PlannedTool, Target
+from ..base.results import ERROR_PREFIX, json_in, result_text
+from ..base.writer import Writer, allows
+from .blocks import block_of, document_name
 from .formats import MEDIA
+from .notes import PartNotes, TurnNotes
 
-_MAX_NAME = 64
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+Entry = PlannedPart[PartNotes]
+Message = PlannedMessage[PartNotes, TurnNotes]
 _NO_CACHE_POINT_AFTER = ("document", "video", "reasoningContent")
-# Each family of models has rules of its own. They apply only if `model` names the family.
-_CLAUDE = re.compile(r"anthropic|claude")
-_NO_REASONING = re.compile(r"llama|pixtral|titan|cohere\.|ai21\.")
-_NO_RESULT_STATUS = re.compile(r"writer\.|palmyra")
-_RESULTS_STAND_ALONE = re.compile(r"llama|pixtral|writer\.|palmyra")
 
 
-class BedrockWriter(Writer):
-    user_goes_first = True
-    max_cache_points = 4
+class BedrockWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    tool_choice_paths = (("toolConfig", "toolChoice"),)
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._model = (target.model or "").lower()
-        self._document_numbers = count(1)  # A document's name is required, and must be unique in the request.
+        self._document_names: set[str] = set()
+        self._marks: list[Mark] = []
 
-    def takes_system_in_place(self) -> bool:
-        return False
-
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
         if media.media_type not in MEDIA or (in_result and MEDIA[media.media_type][0] == "audio"):
             return False
-        return bool(media.data) or (media.url or "").startswith("s3://")
+        return bool(media.data) or imported or (media.url or "").startswith("s3://")
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        calls = {entry.part.id for entry in step.entries if isinstance(entry.part, ToolUse)}
-        answered = {optional_str(entry.notes, "block", "toolResult", "toolUseId") for entry in step.entries}
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        calls = {entry.part.id for entry in message.entries if isinstance(entry.part, ToolUse)}
+        answered = {optional_str(entry.notes.block, "toolResult", "toolUseId") for entry in message.entries}
 
-        def objection(entry: PlannedPart) -> str | None:
+        def reason_to_drop(entry: Entry) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning):
-                return self._objection_to_reasoning(part)
-            if isinstance(part, ToolUse) and (part.server or entry.is_answered) and part.id not in answered:
+                return self._reason_to_drop_reasoning(part, entry.imported)
+            if isinstance(part, ToolUse) and (part.server or entry.notes.answered) and part.id not in answered:
                 return "a server call that was never answered"
             if isinstance(part, Native) and part.type == "toolResult":
-                is_paired = optional_str(entry.notes, "block", "toolResult", "toolUseId") in calls
+                is_paired = optional_str(entry.notes.block, "toolResult", "toolUseId") in calls
                 return None if is_paired else "the result of a server call that is not sent"
             if isinstance(part, Native) and part.type == "SDK_UNKNOWN_MEMBER":
                 return "a block that boto3 did not know, and did not keep"
-            if isinstance(part, Media) and not (step.turn and self.takes_media(part, in_result=False)):
+            if isinstance(part, Media) and not (
+                message.turn and self.takes_media(part, in_result=False, imported=False)
+            ):
                 return "an assistant message holds only the images that Bedrock made"
             return None
 
-        return self.keep(step.entries, objection)
+        return self.drop_where(message.entries, reason_to_drop)
 
-    def _objection_to_reasoning(self, reasoning: Reasoning) -> str | None:
-        if _NO_REASONING.search(self._model):
+    def _reason_to_drop_reasoning(self, reasoning: Reasoning, imported: bool) -> str | None:
+        if not allows(self.profile.reasoning, imported):
             return "this family of models takes no reasoning"
         if reasoning.signature or reasoning.encrypted:
             return None
-        return "reasoning with no signature" if _CLAUDE.search(self._model) or not reasoning.display_text() else None
+        return None if self.profile.unsigned_reasoning and reasoning.display_text() else "reasoning with no signature"
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        opening = {"system": self._with_blocks([], system)} if system else {}
-        return opening | {"messages": self._messages(steps)}
+    def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
+        declared: list[Json] = []
+        for tool in tools:
+            self._add_tool(declared, tool)
+        if self.target.base is not None and not declared and not dig(self.base, "toolConfig", "tools"):
+            declared = self._stand_ins(messages)
+        if messages and messages[-1].role == "assistant":
+            self._strip_last_text(messages[-1].entries)
+        body: Json = {"system": self._with_blocks([], [e for m in system for e in m.entries])} if system else {}
+        body["messages"] = self._messages(messages)
+        others = count_marks(self.base.get("system"), "cachePoint")
+        settle_marks(self._marks, others=others + count_marks(dig(self.base, "toolConfig", "tools"), "cachePoint"))
+        return body | {"toolConfig": {"tools": declared}} if declared else body
 
-    def _messages(self, steps: list[PlannedMessage]) -> list[Json]:
-        """Roles must alternate, so neighbours are joined, or kept apart by a message that says nothing."""
+    @staticmethod
+    def sdk_arguments(body: Json) -> dict[str, Any]:
+        """boto3 encodes each blob itself, so it must be given the bytes."""
+        return body | {key: _with_bytes(body[key]) for key in ("system", "messages") if key in body}
+
+    def _strip_last_text(self, entries: list[Entry]) -> None:
+        while len(entries) > 1 and (entries[-1].part.as_text() or "").isspace():
+            self.report(entries.pop(), "dropped", "blank text")
+        entry = entries[-1]
+        ends_in_space = isinstance(entry.part, Text) and entry.part.text[-1:].isspace()
+        if ends_in_space and not allows(self.profile.space_ends_prefill, entry.imported):
+            entry.part = replace(entry.part, text=(entry.part.as_text() or "").rstrip())
+            self.report(entry, "changed", "the last assistant message may not end in white space")
+
+    def _messages(self, planned: list[Message]) -> list[Json]:
+        """Roles must alternate, so the user's messages are joined, and two turns are kept apart."""
         messages: list[Json] = []
-        after_results = False
-        for step in steps:
-            if messages and messages[-1]["role"] == step.role:
-                if step.role == "assistant":
-                    # Claude refuses the reasoning of two responses in one message.
-                    filler = self.filler(step.message_index, "two turns stand in a row")
-                    messages.append({"role": "user", "content": self._with_blocks([], filler.entries)})
-                elif after_results and not self._may_follow_results(step):
-                    filler = self.filler(step.message_index, "this model takes tool results only by themselves")
-                    messages.append({"role": "assistant", "content": self._with_blocks([], filler.entries)})
-            if not messages or messages[-1]["role"] != step.role:
-                messages.append({"role": step.role, "content": []})
-                after_results = step.has_results
-            self._with_blocks(messages[-1]["content"], self._captioned(step))
+        for message in planned:
+            if messages and messages[-1]["role"] == message.role == "assistant":
+                # Claude refuses the reasoning of two responses in one message.
+                filler = self.placeholder(message.message_index, "two turns stand in a row")
+                messages.append({"role": "user", "content": self._with_blocks([], filler.entries)})
+            if not messages or messages[-1]["role"] != message.role:
+                messages.append({"role": message.role, "content": []})
+            self._with_blocks(messages[-1]["content"], self._captioned(message))
+            messages[-1] |= message.notes.message
         return messages
 
-    def _may_follow_results(self, step: PlannedMessage) -> bool:
-        if _CLAUDE.search(self._model):
-            return not any(_kind_of(entry) in ("document", "video") for entry in step.entries)
-        return not _RESULTS_STAND_ALONE.search(self._model)
-
-    def _captioned(self, step: PlannedMessage) -> list[PlannedPart]:
-        entries = step.entries
-        if "document" not in map(_kind_of, entries) or any(isinstance(entry.part, Text) for entry in entries):
+    def _captioned(self, message: Message) -> list[Entry]:
+        entries = message.entries
+        if not any(map(_is_document, entries)) or any(isinstance(entry.part, Text) for entry in entries):
             return entries
-        self.report_message(step.message_index, "added", "a caption, because a document needs text")
-        return [PlannedPart(Text("(attached)"), step.message_index, None), *entries]
+        self.report_message(message.message_index, "added", "a caption, because a document needs text")
+        return [self.added_text("(attached)", message.message_index), *entries]
 
-    def _with_blocks(self, content: list[Json], entries: list[PlannedPart]) -> list[Json]:
+    def _with_blocks(self, content: list[Json], entries: list[Entry]) -> list[Json]:
         for entry in entries:
-            content.append(self._block(entry))
-            if entry.cache:
+            content.append(block := self._block(entry))
+            self._note_mark(block, content, partial(self.report, entry))
+            if entry.cache is not None:
                 self._add_cache_point(content, entry)
         return content
 
-    def _add_cache_point(self, content: list[Json], entry: PlannedPart) -> None:
+    def _add_cache_point(self, content: list[Json], entry: Entry) -> None:
         at = len(content)
         while at and any(kind in content[at - 1] for kind in _NO_CACHE_POINT_AFTER):
             at -= 1
-        if not at or "cachePoint" in content[at - 1]:
+        if not self.profile.cache_mark_beside_results and any("toolResult" in b or "toolUse" in b for b in content):
+            self.report(entry, "dropped", "a cache point, which this model does not take beside a call or a result")
+        elif not at or "cachePoint" in content[at - 1]:
             self.report(entry, "dropped", "a cache point, which may not follow a document or a video")
-            return
-        if at < len(content):
-            self.report(entry, "changed", "a cache point may not follow a document or a video, so it stands before")
-        content.insert(at, {"cachePoint": {"type": "default"}})
+        else:
+            if at < len(content):
+                self.report(entry, "changed", "a cache point may not follow a document or a video, so it stands before")
+            content.insert(
+                at, block := {"cachePoint": {"type": "default"} | ({"ttl": entry.cache} if entry.cache else {})}
+            )
+            self._note_mark(block, content, partial(self.report, entry))
 
-    def _block(self, entry: PlannedPart) -> Json:
+    def _note_mark(self, block: Json, holder: list[Json], report: "partial[None]") -> None:
+        if type(mark := block.get("cachePoint")) is dict:
+            self._marks.append(Mark(mark, partial(_remove, block, holder), report))
+
+    def _block(self, entry: Entry) -> Json:
         part = entry.part
-        rest: Json = entry.notes.get("block", {})
-        match part:
-            case Text() if citations := entry.notes.get("citations"):
-                return {"citationsContent": {"content": [{"text": part.text}], "citations": citations}}
-            case Text():
-                return {"text": part.text}
-            case Reasoning(encrypted=str(data)) if data and not part.signature:
-                return {"reasoningContent": {"redactedContent": data} | rest}
-            case Reasoning():
-                signature = {"signature": part.signature} if part.signature else {}
-                return {"reasoningContent": {"reasoningText": {"text": part.display_text() or ""} | signature | rest}}
-            case ToolUse():
-                return {"toolUse": {"toolUseId": part.id, "name": self._name(entry), "input": part.input} | rest}
-            case ToolResult():
-                return {"toolResult": self._result(part, entry)}
-            case Media():
-                return self._media(part, rest, entry.notes.get("location", {}))
-        return rest
+        if isinstance(part, ToolResult):
+            return {"toolResult": self._result(part, entry)}
+        if entry.notes.structured and (value := json_in(part.as_text() or "", dict)) is not None:
+            return {"json": value}
+        if entry.notes.structured:
+            self.report(entry, "changed", "a result that is not a JSON object is sent as text")
+        block = block_of(part, entry.notes)
+        if type(document := block.get("document")) is dict:
+            self._name_document(document, entry)
+        return block
 
-    def _name(self, call: PlannedPart) -> str:
-        """Converse checks the names in the history too, even one that its own model made up."""
-        name = _NOT_IN_A_NAME.sub("_", call.tool_use.name[:_MAX_NAME])
-        if name != call.tool_use.name:
-            self.report(call, "renamed", f"the tool's name is not valid here, so it is sent as {name}")
-        return name
+    def _name_document(self, document: Json, entry: Entry) -> None:
+        """A document needs a name, and no two in a request may have the same."""
+        given = optional_str(document, "name")
+        name = stem = given if given and entry.imported and "." not in given else document_name(given or "")
+        number = len(self._document_names)
+        while not name or name in self._document_names:
+            number += 1
+            name = f"{stem or 'Document'} {number}"
+        self._document_names.add(name)
+        document["name"] = name
+        had = entry.part.name if isinstance(entry.part, Media) else given
+        if name != had and (had or entry.imported):
+            self.report(entry, "renamed", f"the document is sent as {name}")
 
-    def _result(self, result: ToolResult, entry: PlannedPart) -> Json:
-        has_status = not _NO_RESULT_STATUS.search(self._model)
-        content = [{"text": p.text} if isinstance(p, Text) else self._media(p, {}, {}) for p in result_parts(result)]
-        if result.is_error and not has_status:
-            content = [{"text": result_text(result, mark_error=True)}, *(b for b in content if "text" not in b)]
-        elif isinstance(result.content, str) and not result.content.strip():
+    def _result(self, result: ToolResult, entry: Entry) -> Json:
+        if entry.content is not None:
+            content = [self._block(each) for each in entry.content]
+        elif result_text(result).strip() or (entry.imported and not result.is_error):
+            content = [{"text": result.content}]
+        else:
             self.report(entry, "added", "a placeholder, because a result's text may not be blank")
             content = [{"text": "(no output)"}]
+        has_status = allows(self.profile.result_status, entry.imported)
+        if result.is_error and not has_status:
+            text = f"{ERROR_PREFIX} {result_text(result)}"
+            content = [{"text": text}, *(block for block in content if "text" not in block)]
         status = {"status": "error"} if result.is_error and has_status else {}
-        return {"toolUseId": result.tool_use_id, "content": content} | status
+        return {"toolUseId": result.tool_use_id, "content": content} | status | entry.notes.block
 
-    def _media(self, media: Media, rest: Json, location: Json) -> Json:
-        kind, spelled = MEDIA[media.media_type]
-        source = {"s3Location": {"uri": media.url} | location} if media.url else {"bytes": base64_of(media)}
-        name = {"name": f"Document {next(self._document_numbers)}"} if kind == "document" else {}
-        return {kind: {"format": spelled, **name, "source": source} | rest}
+    def _add_tool(self, declared: list[Json], planned: PlannedTool) -> None:
+        tool, notes = planned.tool, planned.notes
+        if isinstance(tool, Tool):
+            if tool.schema is None:
+                self.report_tool(planned.index, "added", "a schema with no properties, since a tool needs one")
+            schema = {"json": _no_parameters() if tool.schema is None else tool.schema}
+            spec = {"name": tool.name, "description": tool.description or None, "inputSchema": schema}
+            declared.append(
+                {"toolSpec": extras(spec | {"strict": tool.strict or None}, ()) | notes.nested} | notes.fields
+            )
+        else:
+            declared.append(notes.fields)
+        for block in notes.after:
+            declared.append(block)
+            self._note_mark(block, declared, partial(self.report_tool, planned.index))
+
+    def _stand_ins(self, messages: list[Message]) -> list[Json]:
+        """Converse refuses a history with calls unless some tool is declared."""
+        names = dict.fromkeys(entry.tool_use.name for m in messages for entry in m.entries if entry.is_client_call)
+        if names:
+            self.report_tool(None, "added", "the tools that the history calls are declared as no longer available")
+        spec = {"description": "No longer available. Do not call it."}
+        return [{"toolSpec": {"name": name, **spec, "inputSchema": {"json": _no_parameters()}}} for name in names]
 
 
-def _kind_of(entry: PlannedPart) -> str | None:
-    return MEDIA[entry.part.media_type][0] if isinstance(entry.part, Media) else None
+def _no_parameters() -> Json:
+    return {"type": "object", "properties": {}}
+
+
+def _is_document(entry: Entry) -> bool:
+    if isinstance(entry.part, Native):
+        return entry.part.type == "document"
+    return isinstance(entry.part, Media) and MEDIA[entry.part.media_type][0] == "document"
+
+
+def _remove(block: Json, holder: list[Json]) -> None:
+    holder[:] = [each for each in holder if each is not block]
+
+
+def _with_bytes(value: Any, key: str = "") -> Any:
+    if type(value) is list:
+        return [_with_bytes(item) for item in value]
+    if type(value) is dict and key not in ("input", "json"):
+        return {name: _with_bytes(item, name) for name, item in value.items()}
+    return b64decode(value) if key in ("bytes", "redactedContent") and type(value) is str else value

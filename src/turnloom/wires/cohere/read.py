@@ -1,9 +1,4 @@
-"""Reads Cohere's v2 chat events.
-
-Notes on a part: `block`, the fields of its content block or call that it does not hold (all of it for a `Native`);
-`citations`; on a call, `function`, the function's other fields; and `plan` on the reasoning that is a tool plan. On the
-turn: `message`, the message's unknown fields.
-"""
+"""Reads Cohere's v2 chat events."""
 
 from itertools import chain
 
@@ -14,13 +9,11 @@ from ...assembly.drafts import CallDraft, Draft, GrowingDraft, ReasoningDraft, T
 from ...assembly.notes import merge
 from ...model.errors import BadInput
 from ...model.events import Delta
-from ...model.parts import Citation
 from ...model.turns import StopReason, Usage
 from ..base.failures import provider_failure
 from ..base.fields import (
     Json,
     arguments_text,
-    dig,
     extras,
     first,
     mapping,
@@ -30,6 +23,9 @@ from ..base.fields import (
     string,
 )
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.starting import open_call, open_part
+from .blocks import citations_of, part_of
+from .notes import PartNotes, TurnNotes
 
 
 class _Struct(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -79,6 +75,8 @@ _STOP_REASONS: dict[str, StopReason] = {
 
 class CohereReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
+    notes: TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -127,7 +125,7 @@ class CohereReader(Reader):
         if kind == "message-start":
             self._read_message(optional_str(event, "id"), message)
             return
-        merge(self.builder.notes.setdefault("message", {}), extras(message, _MESSAGE_FIELDS))
+        merge(self.notes.message, extras(message, _MESSAGE_FIELDS))
         match kind:
             case "content-start":
                 self._start_content(index, mapping(message, "content"))
@@ -165,7 +163,7 @@ class CohereReader(Reader):
     def _read_message(self, id: str | None, message: Json) -> None:
         """A whole message. In a stream its fields are empty placeholders."""
         self.builder.identify(id, None)
-        self.builder.notes["message"] = extras(message, _MESSAGE_FIELDS)
+        self.notes.message = extras(message, _MESSAGE_FIELDS)
         self._read_plan(string(message, "tool_plan"))
         text = optional_str(message, "content")
         citations: dict[int | None, list[Json]] = {}
@@ -205,7 +203,7 @@ class CohereReader(Reader):
             return
         if self._plan is None or not self._plan.is_open:
             self._make_way()
-            self._plan = self.builder.open_reasoning(notes={"plan": True})
+            self._plan = self.builder.open_reasoning(notes=PartNotes(plan=True))
         self.builder.append(self._plan, text)
 
     # Content
@@ -213,24 +211,16 @@ class CohereReader(Reader):
     def _start_content(self, index: int | None, block: Json) -> None:
         self._end_content(index)
         self._make_way()
-        kind = string(block, "type") or ("thinking" if block.get("thinking") is not None else "text")
-        draft: Draft
-        if kind in ("text", "thinking"):
-            notes = {"block": extras(block, ("type", "text", "thinking"))}
-            if kind == "text":
-                draft = self._last_text = self.builder.open_text(notes=notes)
-            else:
-                draft = self.builder.open_reasoning(notes=notes)
-            self.builder.append(draft, string(block, kind))
-        else:
-            draft = self.builder.open_native(kind, {"block": block})
+        draft = open_part(self.builder, *part_of(block, self.builder.provider))
+        if isinstance(draft, TextDraft):
+            self._last_text = draft
         self._open[index] = draft
         self._content.append(draft)
 
     def _read_content(self, index: int | None, delta: Json) -> None:
         draft = self._open.get(index)
         if draft is not None and not isinstance(draft, GrowingDraft):
-            merge(draft.notes["block"], extras(delta, ("type",)))
+            merge(draft.notes.block, extras(delta, ("type",)))
             return
         for kind, fitting in (("thinking", ReasoningDraft), ("text", TextDraft)):
             if not (text := string(delta, kind)):
@@ -240,7 +230,7 @@ class CohereReader(Reader):
             else:
                 self._start_content(index, {"type": kind, kind: text})
         if (draft := self._open.get(index)) is not None:
-            merge(draft.notes["block"], extras(delta, ("type", "text", "thinking")))
+            merge(draft.notes.block, extras(delta, ("type", "text", "thinking")))
 
     def _end_content(self, index: int | None) -> None:
         draft = self._open.pop(index, None)
@@ -254,11 +244,11 @@ class CohereReader(Reader):
         cited = self._cited_part(citation)
         if cited is None or not citation:
             return
-        cited.notes.setdefault("citations", []).append(citation)
+        cited.notes.citations.append(citation)
         # A text that has finished can show no more citations, so the latest text shows them in its place.
         shown = cited if cited.is_open else self._last_text
         if isinstance(cited, TextDraft) and isinstance(shown, TextDraft) and shown.is_open:
-            shown.citations += _sources_of(citation)
+            shown.citations += citations_of(citation)
 
     def _cited_part(self, citation: Json) -> Draft | None:
         kind, position = optional_str(citation, "type"), optional_int(citation, "content_index")
@@ -276,7 +266,7 @@ class CohereReader(Reader):
         self._end_call(index)
         self._make_way()
         name = string(mapping(fields, "function"), "name")
-        self._calls[index] = self.builder.open_call(string(fields, "id"), name, notes={"block": {}, "function": {}})
+        self._calls[index] = open_call(self.builder, string(fields, "id"), name)
         self._read_call(index, fields)
 
     def _read_call(self, index: int | None, fields: Json) -> None:
@@ -284,8 +274,8 @@ class CohereReader(Reader):
         arguments = arguments_text(function.get("arguments"))
         if call is not None:
             self.builder.append(call, arguments)
-            merge(call.notes["block"], extras(fields, ("id", "type", "function")))
-            merge(call.notes["function"], extras(function, ("name", "arguments")))
+            merge(call.notes.block, extras(fields, ("id", "type", "function")))
+            merge(call.notes.function, extras(function, ("name", "arguments")))
         elif arguments:
             raise BadInput("a tool-call-delta arrived for a call that is not open")
 
@@ -296,15 +286,3 @@ class CohereReader(Reader):
 
 def _listed(message: Json, key: str) -> list[Json]:
     return mappings(message, key) if message.get(key) else []
-
-
-def _sources_of(citation: Json) -> list[Citation]:
-    """Each source, with the passage that it supports. A document's fields are the application's own."""
-    sources, passage = citation.get("sources"), optional_str(citation, "text")
-    found = []
-    for source in sources if type(sources) is list and sources else [None]:
-        fields = dig(source, "document") or dig(source, "tool_output")
-        found.append(
-            Citation(optional_str(fields, "url"), optional_str(fields, "title") or optional_str(source, "id"), passage)
-        )
-    return found

@@ -2,82 +2,92 @@
 
 from ...model.parts import Media, Reasoning, Text, ToolUse
 from ..base.fields import Json
-from ..base.writer import PlannedMessage, PlannedPart, Writer, result_text, url_of
+from ..base.media import COMMON_IMAGE_TYPES, is_fetchable
+from ..base.planned import PlannedMessage, PlannedPart, PlannedTool
+from ..base.results import result_text
+from ..base.tools import function_declaration
+from ..base.writer import Writer, allows
+from .blocks import block_of
+from .notes import PartNotes, TurnNotes
 
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/webp", "image/gif", "image/*")
+Entry = PlannedPart[PartNotes]
+Message = PlannedMessage[PartNotes, TurnNotes]
 
 
-class CohereWriter(Writer):
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
-        fetchable = media.url is None or media.url.startswith(("http://", "https://"))
-        return not in_result and fetchable and media.media_type in _IMAGE_TYPES
+class CohereWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        has_calls = any(entry.is_client_call for entry in step.entries)
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
+        return imported or (is_fetchable(media) and media.media_type in (*COMMON_IMAGE_TYPES, "image/*"))
 
-        def objection(entry: PlannedPart) -> str | None:
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        has_calls = any(entry.is_client_call for entry in message.entries)
+
+        def reason_to_drop(entry: Entry) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning) and not part.display_text():
                 return "reasoning with no text"
-            if entry.notes.get("plan") and not has_calls:
+            if isinstance(part, Text) and not part.text.strip() and len(message.entries) == 1:
+                return "blank text"
+            if entry.notes.plan and not has_calls:
                 return "a tool plan whose calls are not sent"
             return "an assistant message cannot hold media" if isinstance(part, Media) else None
 
-        return self.keep(step.entries, objection)
+        return self.drop_where(message.entries, reason_to_drop)
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        messages = [_message("system", system)] if system else []
-        for step in steps:
-            if step.role == "assistant":
-                messages.append(_assistant_message(step))
-            elif step.has_results:
-                messages += map(_tool_message, step.entries)
+    def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
+        written: list[Json] = []
+        for message in (*self.joined(system), *messages):
+            if message.role == "assistant":
+                written.append(self._assistant_message(message))
+            elif message.has_results:
+                written += map(_tool_message, message.entries)
             else:
-                messages.append(_message(step.role, step.entries))
-        return {"messages": messages}
+                written.append({"role": message.role, "content": _content(message.entries)} | message.notes.message)
+        body: Json = {"messages": written}
+        if tools:
+            body["tools"] = [function_declaration(tool, with_strict=tool.notes.imported) for tool in tools]
+        # Strictness is a setting of the whole request.
+        return body | {"strict_tools": True} if self.all_strict(tools) else body
+
+    def _assistant_message(self, message: Message) -> Json:
+        has_calls = any(entry.is_client_call for entry in message.entries)
+        content: list[Json] = []
+        plan, calls, citations = list[str](), [], []
+        for entry in message.entries:
+            part = entry.part
+            if isinstance(part, Text) and has_calls and not allows(self.profile.text_beside_calls, entry.imported):
+                if part.text:
+                    self.report(entry, "changed", "text may not stand beside calls, so it is sent as the tool plan")
+                plan.append(part.text)
+                continue
+            for citation in entry.notes.citations:
+                if citation.get("content_index") is not None and not entry.notes.plan and not entry.imported:
+                    citation["content_index"] = len(content)  # Blocks before it may have been dropped.
+                citations.append(citation)
+            if isinstance(part, ToolUse):
+                calls.append(block_of(part, entry.notes))
+            elif isinstance(part, Reasoning) and entry.notes.plan:
+                plan.append(part.display_text() or "")
+            else:
+                content.append(block_of(part, entry.notes))
+        fields = {
+            "content": content,
+            "tool_plan": "\n\n".join(filter(None, plan)),
+            "tool_calls": calls,
+            "citations": citations,
+        }
+        return {"role": "assistant"} | {key: value for key, value in fields.items() if value} | message.notes.message
 
 
-def _message(role: str, entries: list[PlannedPart]) -> Json:
-    only_text = entries[0].part.as_text() if len(entries) == 1 else None
-    return {"role": role, "content": only_text or [_block(entry) for entry in entries]}
+def _content(entries: list[Entry]) -> str | list[Json]:
+    blocks = [block_of(entry.part, entry.notes) for entry in entries]
+    return blocks[0]["text"] if len(blocks) == 1 and blocks[0].keys() == {"type", "text"} else blocks
 
 
-def _tool_message(entry: PlannedPart) -> Json:
+def _tool_message(entry: Entry) -> Json:
     result = entry.tool_result
-    return {"role": "tool", "tool_call_id": result.tool_use_id, "content": result_text(result, mark_error=True)}
-
-
-def _assistant_message(step: PlannedMessage) -> Json:
-    content: list[Json] = []
-    plan, calls, citations = "", [], []
-    for entry in step.entries:
-        for citation in entry.notes.get("citations", ()):
-            if "content_index" in citation and not entry.notes.get("plan"):
-                citation["content_index"] = len(content)  # Blocks before it may have been dropped.
-            citations.append(citation)
-        if isinstance(entry.part, ToolUse):
-            calls.append(_call(entry.part, entry))
-        elif isinstance(entry.part, Reasoning) and entry.notes.get("plan"):
-            plan += entry.part.display_text() or ""
-        else:
-            content.append(_block(entry))
-    fields = {"content": content, "tool_plan": plan, "tool_calls": calls, "citations": citations}
-    unknown: Json = step.notes.get("message", {})
-    return {"role": "assistant"} | {key: value for key, value in fields.items() if value} | unknown
-
-
-def _call(call: ToolUse, entry: PlannedPart) -> Json:
-    function = {"name": call.name, "arguments": call.arguments, **entry.notes.get("function", {})}
-    return {"id": call.id, "type": "function", "function": function, **entry.notes.get("block", {})}
-
-
-def _block(entry: PlannedPart) -> Json:
-    rest: Json = entry.notes.get("block", {})
-    match entry.part:
-        case Text(text=text):
-            return {"type": "text", "text": text} | rest
-        case Reasoning() as thinking:
-            return {"type": "thinking", "thinking": thinking.display_text()} | rest
-        case Media() as image:
-            return {"type": "image_url", "image_url": {"url": url_of(image)}}
-    return rest
+    content: str | list[Json] = result_text(result, mark_error=True)
+    if entry.content and any(each.part.state and each.is_own for each in entry.content):
+        content = _content(entry.content)
+    return {"role": "tool", "tool_call_id": result.tool_use_id, "content": content} | entry.notes.block

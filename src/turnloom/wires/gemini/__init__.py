@@ -7,5 +7,6 @@ WIRE = Wire(
     vendor="gemini",
     hosts=r"generativelanguage\.googleapis\.com",
     paths=r":(streamG|g)enerateContent$",
+    history_key="contents",
     class_prefix="Gemini",
 )

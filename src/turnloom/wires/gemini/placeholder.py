@@ -1,25 +1,51 @@
 """Gemini refuses a step whose first call is unsigned, and documents a value to put there. It costs some quality."""
 
+from collections.abc import Iterator
+from itertools import takewhile
+
 from ...model.parts import Reasoning, ToolUse
-from ..base.writer import PlannedMessage, PlannedPart
+from ..base.planned import AnyMessage, AnyPart
+from ..base.profile import Profile
 
 # The base64 of "skip_thought_signature_validator": the field is bytes.
 PLACEHOLDER = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 PLACEHOLDER_REASON = "a placeholder signature, since Gemini did not sign this step's first call"
 
 
-def needs_placeholder(step: PlannedMessage) -> PlannedPart | None:
-    """The step's first call, if it needs one.
+def calls_needing_placeholder(messages: list[AnyMessage], profile: Profile) -> Iterator[AnyPart]:
+    """Gemini checks only the latest exchange, but a placeholder stays in older ones too, so that they never change.
 
-    Only the latest exchange is checked, but the placeholder stays in older ones too, so that they never change.
-    A call that this very model issued unsigned goes back unsigned.
+    A call that this very model issued unsigned goes back unsigned, unless the model is known to refuse that.
     """
-    first = next((entry for entry in step.entries if entry.is_client_call), None)
-    if first is None or any(
-        isinstance(e.part, Reasoning) and e.part.signature and e.call is first for e in step.entries
-    ):
-        return None
-    if step.turn is None or step.other_model or first.notes.get("signed"):
-        return first
-    earlier = step.turn.parts[: first.part_index]
-    return first if any(isinstance(part, ToolUse) and not part.server for part in earlier) else None
+    if profile.unsigned_calls:
+        return
+    for at, message in enumerate(messages):
+        first = next((entry for entry in message.entries if entry.is_client_call), None)
+        if first is None or any(_signs(entry, first) for entry in message.entries):
+            continue
+        if message.notes.imported:
+            is_needed = profile.unsigned_calls is False and is_in_latest_exchange(messages, at)
+        else:
+            is_needed = profile.unsigned_calls is False or _has_lost_signature(message, first)
+        if is_needed:
+            yield first
+
+
+def is_in_latest_exchange(messages: list[AnyMessage], at: int) -> bool:
+    return all(message.role != "user" or message.has_results for message in messages[at:])
+
+
+def opens_with_call(messages: list[AnyMessage]) -> bool:
+    """Gemini refuses a call that no user message comes before."""
+    opening = takewhile(lambda message: message.role == "assistant", messages)
+    return any(entry.is_client_call for message in opening for entry in message.entries)
+
+
+def _signs(entry: AnyPart, call: AnyPart) -> bool:
+    return isinstance(entry.part, Reasoning) and bool(entry.part.signature) and entry.attached_to is call
+
+
+def _has_lost_signature(message: AnyMessage, first: AnyPart) -> bool:
+    if message.turn is None or message.other_model or first.notes.signed:
+        return True
+    return any(isinstance(part, ToolUse) and not part.server for part in message.turn.parts[: first.part_index])

@@ -1,10 +1,4 @@
-"""Reads Gemini's GenerateContentResponse objects.
-
-A signature becomes a `Reasoning` just before the part that brought it, except on a thought, which holds its own.
-Notes on a part: `part`, the wire part's fields that ours does not hold (all of it for a `Native`). On a call: `key`, if
-it is a server's, the wire part's kind; `call`, its other fields; and `signed` if a signature came with it. On a
-signature: `alone`, if no other part of ours came with it. On the turn: the candidate's extras, which never go back.
-"""
+"""Reads Gemini's GenerateContentResponse objects."""
 
 import msgspec
 
@@ -12,12 +6,11 @@ from ...assembly.builder import Builder
 from ...assembly.drafts import CallDraft, GrowingDraft, TextDraft
 from ...model import jsontext
 from ...model.events import Delta
-from ...model.parts import Citation, Media
+from ...model.parts import Citation
 from ...model.turns import StopReason, Usage
 from ..base.fields import (
     Json,
     arguments_text,
-    blob,
     dig,
     extras,
     mapping,
@@ -28,7 +21,10 @@ from ..base.fields import (
     total,
 )
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from ..base.starting import open_call, open_part
+from .blocks import call_of, parts_of, split_signature
 from .grounding import citations_of
+from .notes import PartNotes, TurnNotes
 from .partial_args import PartialArgs
 
 
@@ -97,17 +93,15 @@ _NUMBERED_FINISHES = dict(
         ("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), start=1
     )
 ) | {9: "MALFORMED_FUNCTION_CALL", 10: "MODEL_ARMOR"}
-_CANDIDATE_EXTRAS = (
-    "groundingMetadata",
-    "citationMetadata",
-    "urlContextMetadata",
-    "finishMessage",
-    "continuationToken",
-)
+_CANDIDATE_EXTRAS = {
+    field.encode_name: field.name for field in msgspec.structs.fields(TurnNotes) if field.encode_name != field.name
+}
 
 
 class GeminiReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
+    notes: TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -189,11 +183,13 @@ class GeminiReader(Reader):
         if parts and self.builder.raw_stop_reason == "CONTINUATION":
             # The SDK has asked for the rest by itself, so the turn is unfinished again.
             self.builder.stop(None, None)
-            self.builder.notes.pop("continuationToken", None)
+            self.notes.continuation_token = None
             self._earlier_usage, self._usage = self.usage(), _NO_USAGE
         for part in parts:
             self._read_part(part)
-        self.builder.notes |= {key: candidate[key] for key in _CANDIDATE_EXTRAS if candidate.get(key)}
+        for key in candidate.keys() & _CANDIDATE_EXTRAS:
+            if candidate[key]:
+                setattr(self.notes, _CANDIDATE_EXTRAS[key], candidate[key])
         self._cite(candidate)
         number = optional_int(candidate, "finishReason")
         finish = _NUMBERED_FINISHES.get(number, str(number)) if number else optional_str(candidate, "finishReason")
@@ -203,20 +199,15 @@ class GeminiReader(Reader):
             self._end_run()
 
     def _read_part(self, part: Json) -> None:
-        signature = string(part, "thoughtSignature") or None
-        rest = extras(part, ("thoughtSignature",))
-        if rest.get("thought") is False:
-            del rest["thought"]
-        if "functionCall" in rest:
-            self._read_function_call(mapping(rest, "functionCall"), signature, extras(rest, ("functionCall",)))
-        elif "toolCall" in rest or "executableCode" in rest:
-            self._read_server_call("toolCall" if "toolCall" in rest else "executableCode", rest, signature)
-        elif string(rest, "text"):
-            self._read_text(rest, signature)
-        elif rest.keys() - {"text", "thought"}:
-            self._read_other(rest, signature)
-        elif signature:
-            self._sign(signature, notes={"alone": True, "part": rest})
+        fields, signature = split_signature(part)
+        if "functionCall" in fields:
+            self._read_function_call(fields, signature)
+        elif string(fields, "text") and "toolCall" not in fields and "executableCode" not in fields:
+            self._read_text(fields, signature)
+        else:
+            for whole, notes in parts_of(fields, signature, self.builder.provider, self.builder.derive_id):
+                self._end_run()
+                self.builder.finish(open_part(self.builder, whole, notes))
 
     def _end_run(self) -> None:
         """The next fragment of text or thought will start a new part."""
@@ -224,10 +215,10 @@ class GeminiReader(Reader):
             self.builder.finish(self._thought_lane)
         self._text_lane = self._thought_lane = None
 
-    def _sign(self, signature: str | None, bound_to: str | None = None, notes: Json | None = None) -> None:
+    def _sign(self, signature: str | None, bound_to: str | None = None) -> None:
         self._end_run()
         if signature:
-            self.builder.finish(self.builder.open_reasoning(signature=signature, bound_to=bound_to, notes=notes))
+            self.builder.finish(self.builder.open_reasoning(signature=signature, bound_to=bound_to))
 
     def _read_text(self, part: Json, signature: str | None) -> None:
         is_thought = bool(part.get("thought"))
@@ -241,25 +232,24 @@ class GeminiReader(Reader):
             if self._text is not None:
                 self.builder.finish(self._text)
             draft = self._text_lane = self._text = self.builder.open_text()
-        if rest:
-            draft.notes.setdefault("part", {}).update(rest)
+        draft.notes.part |= rest
         self.builder.append(draft, part["text"])
         if signature:
             self._end_run()  # A signed part is never merged with another.
 
-    def _read_function_call(self, fields: Json, signature: str | None, rest: Json) -> None:
-        builder = self.builder
-        if name := string(fields, "name"):
+    def _read_function_call(self, part: Json, signature: str | None) -> None:
+        builder, fields = self.builder, mapping(part, "functionCall")
+        if string(fields, "name"):
             if self._call is not None:
                 self.builder.finish(self._call, "cut")  # It never got its closing part.
-            id = string(fields, "id") or builder.derive_id(name)
-            self._sign(signature, id)
-            others = extras(fields, ("id", "name", "args", "partialArgs", "willContinue"))
-            self._call = builder.open_call(id, name, notes={"part": rest, "call": others, "signed": bool(signature)})
+            started, notes = call_of(part, builder.derive_id)
+            notes.signed = bool(signature)
+            self._sign(signature, started.id)
+            self._call = open_call(builder, started.id, started.name, notes=notes)
             self._arguments = PartialArgs()
         elif self._call is not None and signature:
             self._sign(signature, self._call.part.id)
-            self._call.notes["signed"] = True
+            self._call.notes.signed = True
         call = self._call
         if call is None:
             return
@@ -273,34 +263,6 @@ class GeminiReader(Reader):
         self.builder.rewrite(call, self._arguments.text() or call.text())
         self.builder.finish(call)
         self._call = None
-
-    def _read_server_call(self, key: str, part: Json, signature: str | None) -> None:
-        fields = mapping(part, key)
-        if key == "toolCall":
-            name, value = optional_str(fields, "toolType") or key, fields.get("args")
-            others = extras(fields, ("id", "args") if value else ("id",))
-        else:
-            name, value = key, {field: fields[field] for field in ("language", "code") if field in fields}
-            others = extras(fields, ("id", "language", "code"))
-        id = string(fields, "id") or self.builder.derive_id(name)
-        self._sign(signature, id)
-        call = self.builder.open_call(
-            id, name, server=True, notes={"key": key, "call": others, "part": extras(part, (key,))}
-        )
-        self.builder.append(call, arguments_text(value))
-        self.builder.finish(call)
-
-    def _read_other(self, part: Json, signature: str | None) -> None:
-        self._sign(signature)
-        key = "inlineData" if "inlineData" in part else "fileData"
-        media_type = optional_str(part, key, "mimeType") or "application/octet-stream"
-        data, url = blob(optional_str(part, key, "data") or "") or None, optional_str(part, key, "fileUri")
-        if bool(data) != bool(url):
-            notes = {"part": extras(part, (key,)), "media": extras(part[key], ("mimeType", "data", "fileUri"))}
-            self.builder.finish(self.builder.open_media(Media(media_type, data, url), notes))
-        else:
-            kind = next(key for key in part if key not in ("text", "thought"))
-            self.builder.finish(self.builder.open_native(kind, {"part": part}))
 
     def _cite(self, candidate: Json) -> None:
         if self._text is None or not self._text.is_open:

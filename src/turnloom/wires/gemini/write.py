@@ -1,142 +1,185 @@
 """Writes Gemini generateContent requests, with each signature on the part that brought it."""
 
-import re
-from itertools import pairwise
+from itertools import groupby, pairwise
+from typing import Any
 
-from ...assembly.builder import DERIVED_ID
-from ...model.parts import Media, Reasoning, Text, ToolResult, ToolUse
-from ..base.fields import Json, optional_str
-from ..base.writer import IdRule, PlannedMessage, PlannedPart, Writer, base64_of, result_parts, result_text, runs
-from .placeholder import PLACEHOLDER, PLACEHOLDER_REASON, needs_placeholder
+from ...model.parts import Media, Reasoning, ToolResult
+from ...model.tools import Tool
+from ...model.turns import Turn
+from ..base.fields import Json, extras
+from ..base.planned import WITHOUT_TURN, PlannedMessage, PlannedPart, PlannedTool, Resumption
+from ..base.results import json_in, result_text
+from ..base.writer import Writer, allows
+from .blocks import block_of, id_field
+from .casing import camel
+from .notes import PartNotes, TurnNotes
+from .openapi import as_json_schema, is_openapi
+from .placeholder import PLACEHOLDER, PLACEHOLDER_REASON, calls_needing_placeholder, opens_with_call
 
+Entry = PlannedPart[PartNotes]
+Message = PlannedMessage[PartNotes, TurnNotes]
 _RESULT_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
+_REFUSED_TYPES = ("application/octet-stream", "application/json", "application/xml", "application/yaml")
 
 
-class GeminiWriter(Writer):
-    def id_rule(self) -> IdRule:
-        return IdRule(re.compile(r"[\w.:-]{1,64}", re.ASCII))
+class GeminiWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    tool_choice_paths = tuple(
+        (outer, inner)
+        for outer in ("toolConfig", "tool_config")
+        for inner in ("functionCallingConfig", "function_calling_config")
+    )
 
-    def takes_system_in_place(self) -> bool:
-        return False
+    def previous_turn_id(self) -> str | None:
+        return "" if self.base.get("cachedContent") or self.base.get("cached_content") else None
 
-    def takes_empty_text(self, text: PlannedPart) -> bool:
+    def takes_blank_text(self, text: Entry) -> bool:
         return bool(text.part.as_text())
 
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
-        return not in_result or (media.data is not None and media.media_type in _RESULT_MEDIA)
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
+        if imported:
+            return True
+        if in_result:
+            return media.data is not None and media.media_type in _RESULT_MEDIA
+        is_reachable = media.url is None or media.url.startswith(("http://", "https://", "gs://"))
+        return is_reachable and media.media_type not in _REFUSED_TYPES
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        sent = {entry.part_index for entry in step.entries}
+    def resumption(self, turn: Turn, notes: TurnNotes) -> Resumption | None:
+        # Tokens also come in mid-stream, as checkpoints. A final finish reason voids those.
+        is_void = (turn.status == "complete" and turn.stop_reason != "pause") or self.is_other_model(turn)
+        if is_void or type(notes.continuation_token) is not str:
+            return None
+        return Resumption({"continuationToken": notes.continuation_token}, WITHOUT_TURN)
 
-        def objection(entry: PlannedPart) -> str | None:
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        sent = {entry.part_index for entry in message.entries}
+
+        def reason_to_drop(entry: Entry) -> str | None:
             part = entry.part
-            if not isinstance(part, Reasoning) or entry.call is not None or part.display_text():
+            if not isinstance(part, Reasoning) or entry.attached_to is not None or part.display_text():
                 return None
             if not part.signature:
                 return "reasoning with neither text nor a signature"
-            if entry.notes.get("alone"):
-                bare = "part" not in entry.notes and self.target.provider == "vertex"
-                return "Vertex refuses a part that is only a signature" if bare else None
+            if entry.notes.alone:
+                is_taken = entry.notes.part or allows(self.profile.bare_signatures, entry.imported)
+                return None if is_taken else f"{self.target.provider} refuses a part that is only a signature"
             carrier = (entry.part_index or 0) + 1
-            is_lost = step.turn is not None and carrier < len(step.turn.parts) and carrier not in sent
+            is_lost = message.turn is not None and carrier < len(message.turn.parts) and carrier not in sent
             return "the part that this signature came with is not sent" if is_lost else None
 
-        entries = self.keep(step.entries, objection)
+        entries = self.drop_where(message.entries, reason_to_drop)
         _attach_loose_signatures(entries)
         return entries
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        body: Json = {}
-        while steps and (token := optional_str(steps[-1].notes, "continuationToken")):
-            # The request is repeated as it was, with the latest token.
-            body.setdefault("continuationToken", token)
-            self.report_message(steps.pop().message_index, "dropped", "its continuation token stands for it")
-        if steps and any(isinstance(entry.part, ToolUse) for entry in steps[0].entries):
-            steps.insert(0, self.filler(steps[0].message_index, "a call must follow a user message"))
-        signatures = self._signatures(steps)
-        contents = [
-            {"role": "model" if role == "assistant" else "user", "parts": self._parts(entries, signatures)}
-            for role, entries in runs(steps, lambda step: (step.role, step.has_results))
+    def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
+        if opens_with_call(messages) and self.previous_turn_id() is None:
+            messages.insert(0, self.placeholder(messages[0].message_index, "a call must follow a user message"))
+        signatures = self._signatures(messages)
+        body: Json = {"systemInstruction": self._content(system, {})} if system else {}
+        # Roles must alternate, but a step's results stand by themselves.
+        body["contents"] = [
+            {"role": "model" if role == "assistant" else "user"} | self._content(list(run), signatures)
+            for (role, _), run in groupby(messages, lambda message: (message.role, message.has_results))
         ]
-        opening = {"systemInstruction": {"parts": self._parts(system, {})}} if system else {}
-        return opening | {"contents": contents} | body
+        return body | self._tools(tools) if tools else body
 
-    def _signatures(self, steps: list[PlannedMessage]) -> dict[PlannedPart, str]:
-        """Each signature that rides on another part, by that part's entry."""
-        signatures = {}
-        for step in steps:
-            for entry in step.entries:
-                if isinstance(entry.part, Reasoning) and entry.call is not None and entry.part.signature:
-                    signatures[entry.call] = entry.part.signature
-            if (call := needs_placeholder(step)) is not None:
-                signatures[call] = PLACEHOLDER
-                self.report(call, "added", PLACEHOLDER_REASON)
+    def prepare_base(self, base: Json, share: Json) -> None:
+        _adopt_casing(base, share)
+        for key in ("systemInstruction", "system_instruction"):
+            if key in share and type(base.get(key)) is str:
+                base[key] = {"parts": [{"text": base[key]}]}
+        if "tools" in share and type(base.get("tools")) is dict:
+            base["tools"] = [base["tools"]]
+
+    @staticmethod
+    def sdk_arguments(body: Json) -> dict[str, Any]:
+        """google-genai takes all but the model and the contents as one flat `config`."""
+        arguments = {key: body.pop(key) for key in ("model", "contents") if key in body}
+        generation = body.pop("generationConfig", None) or body.pop("generation_config", None) or {}
+        return arguments | {"config": generation | body}
+
+    def _signatures(self, messages: list[Message]) -> dict[Entry, str]:
+        """Each signature that goes on another part, by that part's entry."""
+        signatures = {
+            entry.attached_to: entry.part.signature
+            for message in messages
+            for entry in message.entries
+            if entry.attached_to is not None and isinstance(entry.part, Reasoning) and entry.part.signature
+        }
+        for call in calls_needing_placeholder(messages, self.profile):
+            signatures[call] = PLACEHOLDER
+            self.report(call, "added", PLACEHOLDER_REASON)
         return signatures
 
-    def _parts(self, entries: list[PlannedPart], signatures: dict[PlannedPart, str]) -> list[Json]:
-        parts = []
-        for entry in entries:
-            spelled, signature = self._part(entry), signatures.get(entry)
-            if spelled is not None:
-                parts.append(
-                    spelled | entry.notes.get("part", {}) | ({"thoughtSignature": signature} if signature else {})
-                )
-        return parts
+    def _content(self, messages: list[Message], signatures: dict[Entry, str]) -> Json:
+        parts: list[Json] = []
+        content: Json = {"parts": parts}
+        for message in messages:
+            content |= message.notes.message
+            for entry in message.entries:
+                part = entry.part
+                if isinstance(part, ToolResult):
+                    parts.append({"functionResponse": self._response(part, entry)} | entry.notes.part)
+                elif entry.attached_to is None:
+                    parts.append(block_of(part, entry.notes, with_id=self._sends_id(entry)))
+                    if entry in signatures:
+                        parts[-1]["thoughtSignature"] = signatures[entry]
+                elif isinstance(part, Reasoning) and part.display_text():
+                    parts.append(block_of(part.with_signature(None), entry.notes))
+        return content
 
-    def _part(self, entry: PlannedPart) -> Json | None:
-        part = entry.part
-        match part:
-            case Text():
-                return {"text": part.text}
-            case Reasoning():
-                return _thought(part, entry)
-            case ToolUse(server=True):
-                key = entry.notes["key"]
-                given = part.input if key == "executableCode" else {"args": part.input} if part.input else {}
-                return {key: self._id(entry) | entry.notes.get("call", {}) | given}
-            case ToolUse():
-                return {
-                    "functionCall": self._id(entry)
-                    | {"name": part.name, "args": part.input}
-                    | entry.notes.get("call", {})
-                }
-            case ToolResult() if entry.call is not None:
-                return {"functionResponse": self._id(entry.call) | _response(part, entry.call.tool_use)}
-            case Media():
-                return _media(part, entry.notes.get("media", {}))
-        return {}
+    def _sends_id(self, call: Entry) -> bool:
+        return call.is_own or bool(self.profile.foreign_call_ids)
 
-    def _id(self, call: PlannedPart) -> Json:
-        """A call that came with no id is paired by name and order, as is a foreign one on Vertex."""
-        id = call.tool_use.id
-        unwanted = DERIVED_ID.fullmatch(id) or (self.target.provider == "vertex" and not call.is_own)
-        return {} if unwanted else {"id": id}
+    def _response(self, result: ToolResult, entry: Entry) -> Json:
+        call, text = entry.answers, result_text(result)
+        value = json_in(text, dict) if entry.notes.structured else None
+        response: Json = {"name": result.tool_use_id}
+        if call is not None:
+            response = (id_field(call.tool_use) if self._sends_id(call) else {}) | {"name": call.tool_use.name}
+        response["response"] = {"error" if result.is_error else "output": text} if value is None else value
+        if media := [block_of(each.part, each.notes) for each in entry.content or () if each.part.as_text() is None]:
+            response["parts"] = media
+        return extras(response | entry.notes.call, ()) if entry.notes.call else response
+
+    def _tools(self, tools: list[PlannedTool]) -> Json:
+        declared: list[Json] = []
+        for is_function, run in groupby(tools, lambda planned: isinstance(planned.tool, Tool)):
+            if is_function:
+                declared.append({"functionDeclarations": [self._function(planned) for planned in run]})
+            else:
+                declared += (planned.notes.fields for planned in run)
+        # Strictness is a mode of the whole request.
+        is_strict = self.all_strict(tools)
+        return {"tools": declared} | (
+            {"toolConfig": {"functionCallingConfig": {"mode": "VALIDATED"}}} if is_strict else {}
+        )
+
+    def _function(self, planned: PlannedTool) -> Json:
+        tool, written = planned.tool, planned.notes.dialect_schema
+        assert isinstance(tool, Tool)
+        declaration = {"name": tool.name, "description": tool.description or None, "parametersJsonSchema": tool.schema}
+        if written is not None and as_json_schema(written) == tool.schema:
+            if is_openapi(written) or not self.profile.validates_fields:
+                declaration |= {"parametersJsonSchema": None, "parameters": written}
+            else:
+                self.report_tool(planned.index, "changed", "the schema is not OpenAPI, so it goes as JSON Schema")
+        return extras(declaration, ()) | planned.notes.fields
 
 
-def _attach_loose_signatures(entries: list[PlannedPart]) -> None:
-    """A signature with no text and no call of its own rides on the part after it."""
+def _attach_loose_signatures(entries: list[Entry]) -> None:
+    """A signature with no text and no call of its own goes on the part after it."""
     for entry, following in pairwise(entries):
         part = entry.part
-        loose = isinstance(part, Reasoning) and entry.call is None and not part.display_text()
-        if loose and not entry.notes.get("alone") and not isinstance(following.part, Reasoning):
-            entry.call = following
+        loose = isinstance(part, Reasoning) and entry.attached_to is None and not part.display_text()
+        if loose and not entry.notes.alone and not isinstance(following.part, Reasoning):
+            entry.attached_to = following
 
 
-def _thought(part: Reasoning, entry: PlannedPart) -> Json | None:
-    text, rides = part.display_text(), entry.call is not None
-    signature = {"thoughtSignature": part.signature} if part.signature and not rides else {}
-    if text:
-        return {"text": text, "thought": True, **signature}
-    return None if rides else signature if entry.notes.get("alone") else {"text": "", **signature}
-
-
-def _response(result: ToolResult, call: ToolUse) -> Json:
-    response: Json = {"name": call.name, "response": {"error" if result.is_error else "output": result_text(result)}}
-    media = [_media(part, {}) for part in result_parts(result) if isinstance(part, Media)]
-    return response | ({"parts": media} if media else {})
-
-
-def _media(media: Media, rest: Json) -> Json:
-    if media.url is not None:
-        return {"fileData": {"mimeType": media.media_type, "fileUri": media.url, **rest}}
-    return {"inlineData": {"mimeType": media.media_type, "data": base64_of(media), **rest}}
+def _adopt_casing(base: Json, share: Json) -> None:
+    """Names our fields as the caller has, so that the two are merged and not sent side by side."""
+    for key, theirs in base.items():
+        if camel(key) in share:
+            ours = share[key] = share.pop(camel(key))
+            if type(ours) is type(theirs) is dict:
+                _adopt_casing(theirs, ours)

@@ -7,5 +7,6 @@ WIRE = Wire(
     vendor="gemini",
     hosts=r"generativelanguage\.googleapis\.com",
     paths=r"/interactions(/[^/]+)?$",
+    history_key="input",
     class_prefix="Interactions",
 )

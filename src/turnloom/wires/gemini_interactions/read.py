@@ -1,7 +1,4 @@
-"""Reads Gemini Interactions events. The first revision's names, such as `content.delta`, are read too.
-
-Notes on the turn: `continuation_token` and `environment_id`, which the caller may pass on. `steps` has the parts'.
-"""
+"""Reads Gemini Interactions events. The first revision's names, such as `content.delta`, are read too."""
 
 from typing import Any
 
@@ -14,6 +11,7 @@ from ...model.turns import StopReason, Usage
 from ..base.failures import provider_failure
 from ..base.fields import Json, dig, mapping, mappings, optional_int, optional_str, total
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from .notes import PartNotes, TurnNotes
 from .steps import StepReader, kind_of_step, reader_for_step
 
 
@@ -50,6 +48,8 @@ _FAILED = ("failed", "cancelled")
 
 class InteractionsReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
+    notes: TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -145,7 +145,8 @@ class InteractionsReader(Reader):
     def _update(self, fields: Json) -> None:
         self._status = optional_str(fields, "status")
         self._take_usage(fields.get("usage"))
-        self.builder.notes |= {key: fields[key] for key in ("continuation_token", "environment_id") if fields.get(key)}
+        self.notes.continuation_token = fields.get("continuation_token") or self.notes.continuation_token
+        self.notes.environment_id = fields.get("environment_id") or self.notes.environment_id
 
     def _take_usage(self, usage: Any) -> None:
         if usage and type(usage) is dict:
@@ -160,7 +161,7 @@ class InteractionsReader(Reader):
                 self._start_step(None, step)
                 self._stop_step(None)
         self.flush()
-        self.builder.notes.pop("continuation_token", None)
+        self.notes.continuation_token = None
         self._update(interaction)
         if self._status in ("in_progress", "queued"):
             return

@@ -1,19 +1,15 @@
-"""An interaction's steps, each folded into parts.
-
-Notes on a part: `step`, the step's fields that the part does not hold (all of it for a `Native` step). In model output,
-`content` likewise for the piece of content, and `joins` on every part but the step's first. On a thought, `summary`,
-its content that is not text. A signature on any other step becomes a `Reasoning` with the note `rides`, a number that
-the signed part has as `signed`. A call is `answered` if the turn holds its result.
-"""
+"""An interaction's steps, each folded into parts."""
 
 from ...assembly.builder import Builder
 from ...assembly.drafts import CallDraft, Draft, MediaDraft, ReasoningDraft, TextDraft
-from ...assembly.notes import Notes, merge
+from ...assembly.notes import merge
 from ...model.errors import BadInput
 from ...model.parts import Citation, Media
 from ..base.fields import Json, arguments_text, blob, extras, mapping, mappings, optional_str, string
+from ..base.starting import open_call
+from .blocks import MEDIA_KINDS, any_type_of
+from .notes import PartNotes
 
-MEDIA_KINDS = ("image", "audio", "video", "document")
 _OUTPUT = ("text", "text_annotation_delta", "image_annotation_delta", *MEDIA_KINDS)
 _STEP_OF_DELTA = {
     "thought_summary": "thought",
@@ -69,7 +65,7 @@ class _Thought(StepReader):
 
     def __init__(self, builder: Builder, fields: Json) -> None:
         super().__init__(builder)
-        notes = {"step": extras(fields, ("type", "signature", "summary")), "summary": []}
+        notes = PartNotes(step=extras(fields, ("type", "signature", "summary")))
         self.summary = builder.open_reasoning(is_summary=True, notes=notes)
         self._signature: list[str] = []
         self._sign(string(fields, "signature"))
@@ -88,7 +84,7 @@ class _Thought(StepReader):
             self._summarise(mapping(delta, "content"))
         self._sign(string(delta, "signature"))
         typed = ("type", "signature", "content") if delta.get("type") == "thought_summary" else ("type", "signature")
-        merge(self.summary.notes["step"], extras(delta, typed))
+        merge(self.summary.notes.step, extras(delta, typed))
 
     def stop(self) -> None:
         self.summary.update(signature="".join(self._signature) or None)
@@ -98,7 +94,7 @@ class _Thought(StepReader):
         if content.get("type") in ("text", None):
             self.builder.append(self.summary, string(content, "text"))
         else:
-            self.summary.notes["summary"].append(content)
+            self.summary.notes.summary.append(content)
 
     def _sign(self, piece: str) -> None:
         if piece and self._signature != [piece]:  # A delta may repeat what the start said.
@@ -111,7 +107,7 @@ class _Output(StepReader):
 
     def __init__(self, builder: Builder, fields: Json) -> None:
         super().__init__(builder)
-        self._first_notes: Notes | None = {"step": _without_placeholder(fields, ("type", "content", "error"))}
+        self._fields: Json | None = _without_placeholder(fields, ("type", "content", "error"))  # For the first part.
         self._open: Draft | None = None
         self._open_kind = ""
         self._latest: dict[str, Draft] = {}
@@ -127,10 +123,10 @@ class _Output(StepReader):
         if kind in ("text", "text_annotation_delta"):
             self._read_text(delta)
         elif kind == "image_annotation_delta" and "image" in self._latest:
-            merge(self._latest["image"].notes["content"], {"annotations": mappings(delta, "annotations")})
+            merge(self._latest["image"].notes.content, {"annotations": mappings(delta, "annotations")})
         elif kind not in MEDIA_KINDS or not self._read_media(kind, delta):
             if self._open is not None and self._open_kind == kind and not isinstance(self._open, MediaDraft):
-                merge(self._open.notes["content"], extras(delta, ("type", "mime_type")))
+                merge(self._open.notes.content, extras(delta, ("type", "mime_type")))
             else:
                 self._begin(kind, self.builder.open_native(kind, self._notes(delta)))
 
@@ -139,11 +135,11 @@ class _Output(StepReader):
             self.builder.finish(self._open)
         self._open = self.text = None
 
-    def _notes(self, content: Json) -> Notes:
+    def _notes(self, content: Json) -> PartNotes:
         """Ends the open part, and gives the notes of the next."""
         self.stop()
-        notes, self._first_notes = self._first_notes or {"joins": True}, None
-        return notes | {"content": content}
+        fields, self._fields = self._fields, None
+        return PartNotes(content=content, step=fields or {}, joins=fields is None)
 
     def _begin(self, kind: str, draft: Draft) -> None:
         self._open, self._open_kind, self._latest[kind] = draft, kind, draft
@@ -158,7 +154,7 @@ class _Output(StepReader):
             self.text.citations += filter(None, map(_citation, annotations))
         if "text" in self._latest:
             rest = extras(delta, ("type", "text", "annotations"))
-            merge(self._latest["text"].notes["content"], rest | {"annotations": annotations or None})
+            merge(self._latest["text"].notes.content, rest | {"annotations": annotations or None})
 
     def _read_media(self, kind: str, delta: Json) -> bool:
         """Whether the delta is media that our type can hold. Neighbours are pieces of one file."""
@@ -173,11 +169,11 @@ class _Output(StepReader):
         if held is None or url or (data and held.part.url) or media_type not in (None, held.part.media_type):
             if not (data or url or media_type):
                 return True
-            media = Media(media_type or f"{kind}/*".replace("document", "application"), None if url else b"", url)
+            media = Media(media_type or any_type_of(kind), None if url else b"", url)
             self._begin(kind, held := self.builder.open_media(media, self._notes({"type": kind})))
         if data:
             held.chunks.append(data)
-        held.notes["content"] |= extras(delta, ("data", "uri", "mime_type"))
+        held.notes.content |= extras(delta, ("data", "uri", "mime_type"))
         return True
 
 
@@ -219,18 +215,18 @@ class _Tool(StepReader):
         if not server or (kind.endswith("_call") and optional_str(fields, "id")):
             name = string(fields, "name") or (kind if server else "")
             id = string(fields, "id") or builder.derive_id(name)
-            notes = self._sign(fields, id) | {"step": extras(fields, ("id", "arguments", "signature"))}
-            if not server:
-                notes["step"] = extras(notes["step"], ("type", "name"))
-            elif fields.get("arguments") == {}:
-                notes["step"]["arguments"] = {}  # Some tools require the field, and others refuse it.
-            self._draft = self.call = self._calls[id] = builder.open_call(id, name, server=server, notes=notes)
+            typed = ("id", "arguments", "signature", *(() if server else ("type", "name")))
+            notes = PartNotes(signed=self._sign(fields, id), step=extras(fields, typed))
+            if server and fields.get("arguments") == {}:
+                notes.step["arguments"] = {}  # Some tools require the field, and others refuse it.
+            self._draft = self.call = self._calls[id] = open_call(builder, id, name, server=server, notes=notes)
             self._whole_arguments = arguments_text(fields.get("arguments"))
             return
         if (call := self._calls.get(optional_str(fields, "call_id") or "")) is not None:
             builder.void(call)  # An agent may run even a function itself.
-            call.notes["answered"] = True
-        self._draft = builder.open_native(kind, self._sign(fields, None) | {"step": extras(fields, ("signature",))})
+            call.notes.answered = True
+        notes = PartNotes(signed=self._sign(fields, None), step=extras(fields, ("signature",)))
+        self._draft = builder.open_native(kind, notes)
 
     def has_arguments(self) -> bool:
         return bool(self._whole_arguments or (self.call and self.call.pieces))
@@ -243,20 +239,21 @@ class _Tool(StepReader):
             self.builder.finish(self._draft)
 
     def _update(self, draft: Draft, fields: Json) -> None:
-        draft.notes |= self._sign(fields, self.call.part.id if self.call else None)
+        draft.notes.signed = self._sign(fields, self.call.part.id if self.call else None) or draft.notes.signed
         if self.call is not None:
             self._whole_arguments = arguments_text(fields.get("arguments")) or self._whole_arguments
         # Ids and names repeat whole; a result may come in pieces.
         repeated = ("signature", "id", "call_id", "name", "server_name", *(("arguments",) if self.call else ()))
-        merge(draft.notes["step"], extras(fields, repeated))
+        merge(draft.notes.step, extras(fields, repeated))
 
-    def _sign(self, fields: Json, call_id: str | None) -> Notes:
-        """Gives a signature its own part, and returns the note that ties the signed part to it."""
+    def _sign(self, fields: Json, call_id: str | None) -> int:
+        """Gives a signature its own part, and returns the number that ties the signed part to it, or 0."""
         if not (signature := string(fields, "signature")):
-            return {}
-        number = len(self.builder.drafts) + 1
-        self.builder.finish(self.builder.open_reasoning(signature=signature, bound_to=call_id, notes={"rides": number}))
-        return {"signed": number}
+            return 0
+        builder = self.builder
+        notes = PartNotes(rides=builder.earlier_parts + len(builder.drafts) + 1)
+        builder.finish(builder.open_reasoning(signature=signature, bound_to=call_id, notes=notes))
+        return notes.rides
 
 
 def _without_placeholder(fields: Json, typed: tuple[str, ...]) -> Json:

@@ -1,13 +1,18 @@
-"""Writes stateless Gemini Interactions requests: every step, in order, with each signature on the step it came on."""
+"""Writes Gemini Interactions requests: every step, in order, with each signature on the step that it came on."""
 
-import re
+from ...model.parts import Media, Native, Reasoning, ToolResult, ToolUse
+from ...model.tools import Tool
+from ...model.turns import Turn
+from ..base.fields import Json, extras, optional_str
+from ..base.planned import TOKEN_ONLY, WITHOUT_TURN, PlannedMessage, PlannedPart, PlannedTool, Resumption
+from ..base.results import json_in, result_text
+from ..base.writer import Writer
+from ..gemini.placeholder import PLACEHOLDER, PLACEHOLDER_REASON, is_in_latest_exchange, opens_with_call
+from .blocks import content_of, kind_of, step_of
+from .notes import PartNotes, TurnNotes
 
-from ...model.parts import Media, Native, Reasoning, Summary, Text, ToolResult, ToolUse
-from ..base.fields import Json, optional_str
-from ..base.writer import IdRule, PlannedMessage, PlannedPart, Writer, base64_of
-from ..gemini.placeholder import PLACEHOLDER, PLACEHOLDER_REASON
-from .steps import MEDIA_KINDS
-
+Entry = PlannedPart[PartNotes]
+Message = PlannedMessage[PartNotes, TurnNotes]
 _NEVER_SENT_BACK = {
     "processing_call": "Gemini refuses a media-processing step",
     "processing_result": "Gemini refuses a media-processing step",
@@ -16,126 +21,128 @@ _NEVER_SENT_BACK = {
 }
 
 
-class InteractionsWriter(Writer):
-    def id_rule(self) -> IdRule:
-        return IdRule(re.compile(r"[\w.:-]{1,64}", re.ASCII))
+class InteractionsWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    tool_choice_paths = (("generation_config", "tool_choice"),)
 
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
-        return not in_result or _kind_of(media) in ("image", "document")
+    def previous_turn_id(self) -> str | None:
+        return optional_str(self.base, "previous_interaction_id")
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        signatures = {entry.notes.get("rides") for entry in step.entries if isinstance(entry.part, Reasoning)}
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
+        is_reachable = media.url is None or media.url.startswith(("http://", "https://", "gs://"))
+        return imported or (is_reachable and (not in_result or kind_of(media) in ("image", "document")))
 
-        def objection(entry: PlannedPart) -> str | None:
+    def resumption(self, turn: Turn, notes: TurnNotes) -> Resumption | None:
+        is_void = (turn.status == "complete" and turn.stop_reason != "pause") or self.is_other_model(turn)
+        if is_void or type(notes.continuation_token) is not str:
+            return None
+        token = {"continuation_token": notes.continuation_token}
+        # A stored interaction is continued by its id. One that was not stored needs its input again.
+        if turn.id and self.base.get("store") is not False:
+            return Resumption(token | {"previous_interaction_id": turn.id}, TOKEN_ONLY)
+        return Resumption(token | {"store": False}, WITHOUT_TURN)
+
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        signatures = {entry.notes.rides for entry in message.entries if isinstance(entry.part, Reasoning)}
+
+        def reason_to_drop(entry: Entry) -> str | None:
             part = entry.part
             if isinstance(part, Reasoning):
-                return None if part.signature else "a thought with no signature"
+                return None if part.signature or entry.imported else "a thought with no signature"
             if isinstance(part, Media):
                 return None if part.data or part.url else "media with no data"
-            if not entry.is_client_call and "signed" in entry.notes and entry.notes["signed"] not in signatures:
+            if not entry.is_client_call and entry.notes.signed and entry.notes.signed not in signatures:
                 return "a server's step whose signature is not sent"
-            return _NEVER_SENT_BACK.get(optional_str(entry.notes, "step", "type") or "")
+            return _NEVER_SENT_BACK.get(optional_str(entry.notes.step, "type") or "")
 
-        entries = self._in_pairs(self.keep(step.entries, objection), step)
-        carriers = {entry.notes["signed"]: entry for entry in entries if "signed" in entry.notes}
+        entries = self._in_pairs(self.drop_where(message.entries, reason_to_drop), message)
+        carriers = {entry.notes.signed: entry for entry in entries if entry.notes.signed}
         for entry in entries:
-            entry.call = entry.call or carriers.get(entry.notes.get("rides"))
+            entry.attached_to = entry.attached_to or carriers.get(entry.notes.rides)
         lost = "the step that this signature came with is not sent"
-        return self.keep(entries, lambda entry: lost if "rides" in entry.notes and entry.call is None else None)
+        return self.drop_where(entries, lambda entry: lost if entry.notes.rides and entry.attached_to is None else None)
 
-    def _in_pairs(self, entries: list[PlannedPart], step: PlannedMessage) -> list[PlannedPart]:
+    def _in_pairs(self, entries: list[Entry], message: Message) -> list[Entry]:
         """Drops a server's result without its call, and a call whose result was lost or will never come."""
+        turn = message.turn
         calls = {entry.part.id for entry in entries if isinstance(entry.part, ToolUse)}
-        answered = {optional_str(entry.notes, "step", "call_id") for entry in entries}
-        finished = step.turn is not None and step.turn.status == "complete" and step.turn.stop_reason != "length"
+        answered = {optional_str(entry.notes.step, "call_id") for entry in entries}
+        finished = turn is not None and turn.status == "complete" and turn.stop_reason != "length"
 
-        def objection(entry: PlannedPart) -> str | None:
-            part, call_id = entry.part, optional_str(entry.notes, "step", "call_id")
+        def reason_to_drop(entry: Entry) -> str | None:
+            part, call_id = entry.part, optional_str(entry.notes.step, "call_id")
             if isinstance(part, Native) and call_id and call_id not in calls:
                 return "the result of a call that is not sent"
             lacks_result = isinstance(part, ToolUse) and part.id not in answered
-            if lacks_result and (entry.is_answered or not (entry.is_client_call or finished)):
+            if lacks_result and (entry.notes.answered or not (entry.is_client_call or finished)):
                 return "a server's call without its result"
             return None
 
-        return self.keep(entries, objection)
+        return self.drop_where(entries, reason_to_drop)
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        closing: Json = {}
-        while steps and (token := optional_str(steps[-1].notes, "continuation_token")):
-            if steps[-1].turn is None or steps[-1].turn.stop_reason != "pause":
-                break
-            # The request is repeated as it was, with the latest token.
-            closing.setdefault("continuation_token", token)
-            self.report_message(steps.pop().message_index, "dropped", "its continuation token is sent")
-        if steps and any(entry.is_client_call for entry in steps[0].entries):
-            steps.insert(0, self.filler(steps[0].message_index, "a call must follow a user message"))
-        written: list[Json] = []
-        for step in steps:
-            if step.role == "assistant":
-                written += self._model_steps(step.entries)
-            elif step.has_results:
-                written += (_result(entry.tool_result, entry) for entry in step.entries)
+    def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
+        if opens_with_call(messages) and self.previous_turn_id() is None:
+            messages.insert(0, self.placeholder(messages[0].message_index, "a call must follow a user message"))
+        steps: list[Json] = []
+        for at, message in enumerate(messages):
+            if message.role == "assistant":
+                is_checked = self.profile.unsigned_calls is False and is_in_latest_exchange(messages, at)
+                steps += self._model_steps(message, signs=is_checked or not message.notes.imported)
+            elif message.has_results:
+                steps += (_result_step(entry.tool_result, entry) for entry in message.entries)
             else:
-                written.append({"type": f"{step.role}_input", "content": [_content(e.part) for e in step.entries]})
-        instruction = "\n\n".join(entry.part.as_text() or "" for entry in system)
-        return ({"system_instruction": instruction} if system else {}) | {"input": written} | closing
+                content = [content_of(entry.part, entry.notes) for entry in message.entries]
+                steps.append({"type": f"{message.role}_input", "content": content} | message.notes.message)
+        instruction = "\n\n".join(entry.part.as_text() or "" for message in system for entry in message.entries)
+        body: Json = {"system_instruction": instruction} if system else {}
+        if steps or not (self.resuming or self.base.get("continuation_token")):
+            body["input"] = steps
+        if tools:
+            body["tools"] = [_declaration(tool) for tool in tools]
+        return body | {"generation_config": {"tool_choice": "validated"}} if self.all_strict(tools) else body
 
-    def _model_steps(self, entries: list[PlannedPart]) -> list[Json]:
-        signatures = {e.call: e.part.signature for e in entries if isinstance(e.part, Reasoning) and e.call}
-        written: list[Json] = []
-        signed = False  # A thought or a call so far has a signature, which covers the calls after it.
+    def prepare_base(self, base: Json, share: Json) -> None:
+        if "system_instruction" in share and (theirs := optional_str(base, "system_instruction")):
+            base["system_instruction"] = f"{theirs}\n\n{share.pop('system_instruction')}"
+
+    def _model_steps(self, message: Message, *, signs: bool) -> list[Json]:
+        entries = message.entries
+        signatures = {e.attached_to: e.part.signature for e in entries if isinstance(e.part, Reasoning)}
+        steps: list[Json] = []
+        signed = not signs  # A thought or a call so far has a signature, which covers the calls after it.
         for entry in entries:
-            part, rest, signature = entry.part, entry.notes.get("step", {}), signatures.get(entry)
-            if isinstance(part, Reasoning):
-                if entry.call is None:
-                    written.append(_thought(part, entry) | rest)
-                    signed = True
+            if entry.attached_to is not None:
                 continue
-            if entry.is_client_call:
-                if not signed and signature is None:
-                    signature = PLACEHOLDER
-                    self.report(entry, "added", PLACEHOLDER_REASON)
-                signed = True
-            if isinstance(part, ToolUse) or (isinstance(part, Native) and "content" not in entry.notes):
-                written.append(_tool_step(part, rest) | ({"signature": signature} if signature else {}))
+            step, signature = step_of(entry.part, entry.notes), signatures.get(entry)
+            if entry.is_client_call and not signed and signature is None:
+                signature = PLACEHOLDER
+                self.report(entry, "added", PLACEHOLDER_REASON)
+            signed = (
+                signed or entry.is_client_call or (isinstance(entry.part, Reasoning) and bool(entry.part.signature))
+            )
+            if step is not None:
+                steps.append(step | {"signature": signature} if signature else step)
                 continue
-            if not (entry.notes.get("joins") and written and written[-1].get("type") == "model_output"):
-                written.append({"type": "model_output", "content": [], **rest})
-            written[-1]["content"].append(_content(part) | entry.notes.get("content", {}))
-        return written
+            if not (entry.notes.joins and steps and steps[-1].get("type") == "model_output"):
+                steps.append({"type": "model_output", **entry.notes.step, "content": []})
+            steps[-1]["content"].append(content_of(entry.part, entry.notes))
+        return steps
 
 
-def _thought(thought: Reasoning, entry: PlannedPart) -> Json:
-    texts = thought.text.parts if isinstance(thought.text, Summary) else (thought.display_text(),)
-    summary = [{"type": "text", "text": text} for text in texts if text] + entry.notes.get("summary", [])
-    return {"type": "thought", "signature": thought.signature} | ({"summary": summary} if summary else {})
+def _result_step(result: ToolResult, entry: Entry) -> Json:
+    content: object = result.content
+    if entry.content is not None:
+        content = [content_of(each.part, each.notes) for each in entry.content]
+    elif entry.notes.structured and (value := json_in(result_text(result), object)) is not None:
+        content = value
+    name = entry.answers.tool_use.name if entry.answers else None
+    step = {"type": "function_result", "call_id": result.tool_use_id, "name": name, "result": content}
+    return extras(step | {"is_error": result.is_error or None} | entry.notes.step, ())
 
 
-def _tool_step(part: ToolUse | Native, rest: Json) -> Json:
-    if isinstance(part, Native):
-        return rest
-    if part.server:
-        return rest | {"id": part.id} | ({"arguments": part.input} if part.input else {})
-    return {"type": "function_call", "id": part.id, "name": part.name, "arguments": part.input} | rest
-
-
-def _result(result: ToolResult, entry: PlannedPart) -> Json:
-    content = result.content if isinstance(result.content, str) else [_content(part) for part in result.content]
-    name = {"name": entry.call.tool_use.name} if entry.call else {}
-    step = {"type": "function_result", "call_id": result.tool_use_id, **name, "result": content}
-    return step | ({"is_error": True} if result.is_error else {})
-
-
-def _content(part: object) -> Json:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    if not isinstance(part, Media):
-        return {}
-    media_type = {} if part.media_type.endswith("/*") else {"mime_type": part.media_type}
-    return {"type": _kind_of(part), **media_type} | ({"uri": part.url} if part.url else {"data": base64_of(part)})
-
-
-def _kind_of(media: Media) -> str:
-    kind = media.media_type.partition("/")[0]
-    return kind if kind in MEDIA_KINDS else "document"
+def _declaration(planned: PlannedTool) -> Json:
+    tool = planned.tool
+    if not isinstance(tool, Tool):
+        return planned.notes.fields
+    fields = {"type": "function", "name": tool.name, "description": tool.description or None, "parameters": tool.schema}
+    return extras(fields, ()) | planned.notes.fields

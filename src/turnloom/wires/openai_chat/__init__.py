@@ -7,6 +7,7 @@ WIRE = Wire(
     vendor="openai",
     hosts=r"(\w+\.)?api\.openai\.com",
     paths=r"/chat/completions$",
+    yields_to=("cohere", "openai-responses", "bedrock", "anthropic"),
     class_prefix="Chat",
     call_ids_come_late=True,
 )

@@ -1,22 +1,18 @@
-"""Tool-call fragments, which dialects number, name and repeat in every possible way.
-
-Notes on a call: `call`, its fields that the part does not hold; `signed` if a signature came with it; and `legacy` if
-it came as `function_call`. On its signature: `fields`, those of the call that held it.
-"""
+"""Tool-call fragments, which dialects number, name and repeat in every possible way."""
 
 from itertools import pairwise
 
-from ...assembly.builder import THOUGHT_IN_ID, Builder
+from ...assembly.builder import Builder
 from ...assembly.drafts import CallDraft, ReasoningDraft, parse_arguments
 from ...model.jsontext import NotJson
-from ..base.fields import Json, arguments_text, dig, extras, mapping, optional_int, optional_str, string
+from ..base.fields import Json, arguments_text, extras, mapping, optional_int, optional_str, string
+from ..base.starting import SIGNATURE_IN_ID, open_call
+from .blocks import signatures_in, unknown_fields_of
 from .content import ContentTracker
+from .notes import PartNotes, SignatureField
 
-# Where a signature may ride on a call.
-SIGNATURE_PATHS = {
-    "extra_content": ("google", "thought_signature"),
-    "provider_specific_fields": ("thought_signature",),
-}
+# A fragment's signatures by field, and the one packed into its id.
+Signatures = tuple[dict[SignatureField, str], str]
 
 
 class Calls:
@@ -33,25 +29,23 @@ class Calls:
     def read(self, fragment: Json, *, legacy: bool = False) -> None:
         is_custom = fragment.get("custom") is not None
         function = mapping(fragment, "custom" if is_custom else "function")
-        id, _, packed = string(fragment, "id").partition(THOUGHT_IN_ID)
+        id, _, packed = string(fragment, "id").partition(SIGNATURE_IN_ID)
         index, name = optional_int(fragment, "index"), string(function, "name")
         arguments = arguments_text(function.get("input" if is_custom else "arguments"))
-        signatures = {field: optional_str(fragment, field, *path) for field, path in SIGNATURE_PATHS.items()} | {
-            "id": packed
-        }
+        signatures = signatures_in(fragment), packed
         call = self._find(index, id, name, arguments)
         if call is None:
             if not (id or name or arguments):
                 return
             call = self._open(id, name, signatures, is_free_text=is_custom)
-            call.notes["legacy"] = legacy
+            call.notes.legacy = legacy
         else:
             self._fill_in(call, id, name)
             if (signed := self._sign(call.part.id, signatures, self._signatures.get(call))) is not None:
                 self._signatures[call] = signed
         self.by_index[index] = call
-        call.notes["signed"] = call in self._signatures
-        call.notes["call"] |= _unknown_fields(fragment)
+        call.notes.signed = call in self._signatures
+        call.notes.call |= unknown_fields_of(fragment)
         self._builder.append(call, arguments)
 
     def _find(self, index: int | None, id: str, name: str, arguments: str) -> CallDraft | None:
@@ -66,11 +60,11 @@ class Calls:
             return call or (self._all[-1] if self._all and not id else None)
         return call if call is not None and not call.part.name else None
 
-    def _open(self, id: str, name: str, signatures: dict[str, str | None], *, is_free_text: bool) -> CallDraft:
+    def _open(self, id: str, name: str, signatures: Signatures, *, is_free_text: bool) -> CallDraft:
         self._content.move_on()
         call_id = id or self._builder.derive_id(name)
         signed = self._sign(call_id, signatures, None)
-        call = self._builder.open_call(call_id, name, is_free_text=is_free_text, notes={"call": {}})
+        call = self._builder.open_call(call_id, name, is_free_text=is_free_text)
         self._all.append(call)
         self._by_id[call_id] = call
         if not id:
@@ -89,13 +83,12 @@ class Calls:
             call.update(id=id)
             self._by_id[id] = call
 
-    def _sign(
-        self, call_id: str, signatures: dict[str, str | None], signed: ReasoningDraft | None
-    ) -> ReasoningDraft | None:
-        fields = [field for field, signature in signatures.items() if signature]
-        if fields and (signed is None or signed.part.signature != signatures[fields[0]]):
-            notes = {"fields": [field for field in fields if field != "id"], "in_id": "id" in fields}
-            signed = self._builder.open_reasoning(signature=signatures[fields[0]], bound_to=call_id, notes=notes)
+    def _sign(self, call_id: str, signatures: Signatures, signed: ReasoningDraft | None) -> ReasoningDraft | None:
+        by_field, packed = signatures
+        signature = next(iter(by_field.values()), packed)
+        if signature and (signed is None or signed.part.signature != signature):
+            notes = PartNotes(fields=list(by_field), in_id=bool(packed))
+            signed = self._builder.open_reasoning(signature=signature, bound_to=call_id, notes=notes)
             self._builder.finish(signed)
         return signed
 
@@ -106,10 +99,10 @@ class Calls:
         call = self._executed.get(index)
         if call is None or (call.part.name, call.part.arguments) != (name, arguments):
             self._content.move_on()
-            call = self._executed[index] = self._builder.open_call(None, name, server=True)
+            call = self._executed[index] = open_call(self._builder, None, name, server=True)
             self._builder.append(call, arguments)
             self._builder.finish(call)
-        call.notes["executed"] = extras(tool, ("name", "arguments"))
+        call.notes.executed = extras(tool, ("name", "arguments"))
 
     def repair_duplicated_arguments(self) -> None:
         """Mends arguments that a server sent twice over. Never call it after a token limit: they may just be cut."""
@@ -128,15 +121,6 @@ class Calls:
                 continue
             if _parses(candidate):
                 self._builder.rewrite(call, candidate)
-
-
-def _unknown_fields(fragment: Json) -> Json:
-    rest = extras(fragment, ("index", "id", "type", "function", "custom"))
-    for field, path in SIGNATURE_PATHS.items():
-        holder = dig(rest.get(field), *path[:-1])
-        if type(holder) is dict and holder.pop(path[-1], None) and not holder and len(rest[field]) <= len(path) - 1:
-            del rest[field]
-    return rest
 
 
 def _is_whole(call: CallDraft) -> bool:

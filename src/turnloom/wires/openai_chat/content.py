@@ -1,18 +1,15 @@
-"""Chat has no blocks, so parts begin and end where the kind of content changes.
-
-Notes on a `Reasoning`: `field`, where it came (a message field, `content`, `think_tags` or `extra_content`);
-`entry`, the other fields of its list entry; `mirrors`, fields that repeated its text; and `open` and `close`, its tags.
-"""
+"""Chat has no blocks, so parts begin and end where the kind of content changes."""
 
 from ...assembly.builder import Builder
 from ...assembly.drafts import Draft, GrowingDraft, ReasoningDraft, TextDraft
 from ...model.jsontext import mend_all
-from ...model.parts import Citation
+from ...model.parts import Citation, Native, Part
 from ..base.fields import Json, extras, mappings, optional_int, optional_str, string
 from ..base.reader import ThinkTags
+from ..base.starting import open_part
+from .blocks import PLAIN_REASONING_FIELDS, reasoning_of
+from .notes import PartNotes
 from .think_tags import Piece, ThinkTagSplitter
-
-PLAIN_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 
 
 class ContentTracker:
@@ -34,7 +31,7 @@ class ContentTracker:
             plain = self._splitter is None or self._splitter.passes_through
             return text if text and plain and self._is_latest(text) and not text.part.refusal else None
         reasoning = self._reasoning
-        return reasoning if reasoning and self._is_latest(reasoning) and reasoning.notes["field"] == field else None
+        return reasoning if reasoning and self._is_latest(reasoning) and reasoning.notes.field == field else None
 
     def _is_latest(self, draft: Draft) -> bool:
         return draft.is_open and draft is self._builder.drafts[-1]
@@ -66,7 +63,7 @@ class ContentTracker:
     def transcript(self, text: str, audio: Json) -> None:
         """Speech and its transcript take turns, and are one part each."""
         draft = self._text if self._text and self._text.is_open else self._text_draft()
-        draft.notes["audio"] = audio
+        draft.notes.audio = audio
         self._builder.append(draft, text)
 
     def _text_draft(self, *, refusal: bool = False) -> TextDraft:
@@ -93,13 +90,13 @@ class ContentTracker:
         text = mend_all(raw, self._builder.mended)
         if kind == "open":
             self.move_on()
-            self._tagged = self._builder.open_reasoning(notes={"field": "think_tags", "open": text})
+            self._tagged = self._builder.open_reasoning(notes=PartNotes(field="think_tags", open=text))
         elif kind == "text" or self._tagged is None:
             self.text(text)
         elif kind == "thought":
             self._builder.append(self._tagged, text)
         else:
-            self._tagged.notes["close"] = text
+            self._tagged.notes.close = text
             self._builder.finish(self._tagged)
 
     # Reasoning
@@ -112,22 +109,21 @@ class ContentTracker:
         if plain and not listed:
             draft = self.lane(plain[0])
             if not isinstance(draft, ReasoningDraft):
-                draft = self._open({"field": plain[0], "mirrors": plain[1:]})
+                draft = self._open(PartNotes(field=plain[0], mirrors=plain[1:]))
             self._builder.append(draft, delta[plain[0]])
         for entry in details:
             self._detail(entry, plain)
         for entry in blocks:
             self._thinking_block(entry, plain)
 
-    def _open(self, notes: Json, *, is_summary: bool = False) -> ReasoningDraft:
+    def _open(self, notes: PartNotes, *, is_summary: bool = False) -> ReasoningDraft:
         self.move_on()
         self._reasoning = self._builder.open_reasoning(is_summary=is_summary, notes=notes)
         return self._reasoning
 
-    def opaque(self, notes: Json, *, encrypted: str, item_id: str | None = None) -> None:
+    def add_whole(self, part: Part, notes: PartNotes) -> None:
         self.move_on()
-        draft = self._builder.open_reasoning(item_id=item_id, encrypted=encrypted, redacted=True, notes=notes)
-        self._builder.finish(draft)
+        self._builder.finish(open_part(self._builder, part, notes))
 
     def _detail(self, entry: Json, mirrors: list[str]) -> None:
         """One of OpenRouter's `reasoning_details`. Fragments of a block share its type and index."""
@@ -137,18 +133,13 @@ class ContentTracker:
             rest = extras(entry, (key, "signature"))
             place = (kind, optional_int(entry, "index"))
             self._fragment("reasoning_details", place, string(entry, key), string(entry, "signature"), rest, mirrors)
-        elif kind == "reasoning.encrypted":
-            notes = {"field": "reasoning_details", "entry": extras(entry, ("data", "id"))}
-            self.opaque(notes, encrypted=string(entry, "data"), item_id=optional_str(entry, "id"))
         else:
-            self.native("reasoning_details", entry)
+            self.add_whole(*reasoning_of("reasoning_details", entry, self._builder.provider))
 
     def _thinking_block(self, entry: Json, mirrors: list[str]) -> None:
         """One of LiteLLM's `thinking_blocks`: pieces of text, then an entry whose signature closes the block."""
         if entry.get("type") == "redacted_thinking":
-            self.opaque(
-                {"field": "thinking_blocks", "entry": extras(entry, ("data",))}, encrypted=string(entry, "data")
-            )
+            self.add_whole(*reasoning_of("thinking_blocks", entry, self._builder.provider))
         else:
             text, signature = string(entry, "thinking"), string(entry, "signature")
             rest = extras(entry, ("thinking", "signature"))
@@ -171,11 +162,11 @@ class ContentTracker:
         if draft is None or (text and not draft.is_open) or (signed and (text or signature not in ("", signed))):
             if not (text or signature):
                 return
-            draft = self._open({"field": field, "entry": {}}, is_summary=place[0] == "reasoning.summary")
+            draft = self._open(PartNotes(field=field), is_summary=place[0] == "reasoning.summary")
         self._blocks[place] = draft
-        draft.notes["entry"] |= rest
+        draft.notes.entry |= rest
         if mirrors:
-            draft.notes["mirrors"] = mirrors
+            draft.notes.mirrors = mirrors
         self._builder.append(draft, text)
         if signature:
             draft.update(signature=signature)
@@ -183,20 +174,17 @@ class ContentTracker:
     def _adopt(self, field: str, text: str, signature: str) -> ReasoningDraft | None:
         """Reasoning that streamed in a plain field may get its block, whole or only its signature, at the end."""
         draft = next((d for d in reversed(self._builder.drafts[-3:]) if isinstance(d, ReasoningDraft)), None)
-        if draft is None or draft.notes.get("field") not in PLAIN_REASONING_FIELDS:
+        if draft is None or draft.notes.field not in PLAIN_REASONING_FIELDS:
             return None
         if not signature or (text and text != draft.text()):
             return None
-        draft.notes |= {"field": field, "entry": {}, "mirrors": [draft.notes["field"]]}
+        draft.notes = PartNotes(field=field, mirrors=[draft.notes.field])
         return draft
 
     def native(self, field: str, entry: Json) -> None:
-        self.move_on()
-        self._builder.finish(
-            self._builder.open_native(optional_str(entry, "type") or field, {"field": field, "entry": entry})
-        )
+        self.add_whole(Native(optional_str(entry, "type") or field), PartNotes(field=field, entry=entry))
 
 
 def _gets_signed(draft: ReasoningDraft) -> bool:
-    claude = (optional_str(draft.notes, "entry", "format") or "").startswith("anthropic")
-    return claude or draft.notes["field"] == "thinking_blocks"
+    claude = (optional_str(draft.notes.entry, "format") or "").startswith("anthropic")
+    return claude or draft.notes.field == "thinking_blocks"

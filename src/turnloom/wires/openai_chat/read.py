@@ -1,7 +1,4 @@
-"""Reads Chat Completions chunks, in every dialect, with no knowledge of the provider.
-
-Notes on the turn: `message`, fields of the message that we do not know. On a transcript's `Text`: `audio`, its id.
-"""
+"""Reads Chat Completions chunks, in every dialect, with no knowledge of the provider."""
 
 from typing import Any
 
@@ -12,15 +9,17 @@ from ...assembly.drafts import Draft, GrowingDraft, MediaDraft
 from ...assembly.notes import merge
 from ...model.errors import Failure
 from ...model.events import Delta
-from ...model.parts import Citation, Media
+from ...model.parts import Citation, Media, Reasoning, Redacted
 from ...model.turns import StopReason, Usage
 from ..base.citations import annotation_citation
 from ..base.failures import provider_failure
 from ..base.fields import Json, blob, dig, extras, first, mapping, mappings, optional_int, optional_str, string
 from ..base.media import inline_media
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
+from .blocks import PLAIN_REASONING_FIELDS
 from .calls import Calls
-from .content import PLAIN_REASONING_FIELDS, ContentTracker
+from .content import ContentTracker
+from .notes import PartNotes, TurnNotes
 
 
 class _Function(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -95,6 +94,7 @@ _PROSE_FIELDS = frozenset(("role", "content", "refusal", "reasoning_details", *P
 
 class ChatReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
     reads_past_end = True
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
@@ -219,8 +219,8 @@ class ChatReader(Reader):
             self.builder.stop("stop", "end")
         elif text := optional_str(choice, "text"):
             # The older Completions API has no messages, so its text is no Chat content. It is kept all the same.
-            self._completion = self._completion or self.builder.open_native("text_completion", {"entry": {}})
-            merge(self._completion.notes["entry"], {"text": text})
+            self._completion = self._completion or self.builder.open_native("text_completion", PartNotes())
+            merge(self._completion.notes.entry, {"text": text})
         if type(choice.get("usage")) is dict:
             self._usage = choice["usage"]
         finish = optional_str(choice, "finish_reason")
@@ -234,7 +234,8 @@ class ChatReader(Reader):
         content = self._content
         content.reasoning(delta)
         if opaque := optional_str(delta, "reasoning_opaque"):
-            content.opaque({"field": "reasoning_opaque"}, encrypted=opaque)
+            hidden = Reasoning(self.builder.provider, encrypted=opaque, text=Redacted())
+            content.add_whole(hidden, PartNotes(field="reasoning_opaque"))
         if type(delta.get("content")) is list:
             self._read_content_list(mappings(delta, "content"))
         else:
@@ -255,9 +256,11 @@ class ChatReader(Reader):
             self._calls.read({"function": function}, legacy=True)
         if signature := optional_str(delta, "extra_content", "google", "thought_signature"):
             content.move_on()
-            self.builder.finish(self.builder.open_reasoning(signature=signature, notes={"field": "extra_content"}))
+            self.builder.finish(
+                self.builder.open_reasoning(signature=signature, notes=PartNotes(field="extra_content"))
+            )
         if unknown := {key: value for key, value in extras(delta, _KNOWN_FIELDS).items() if value}:
-            merge(self.builder.notes.setdefault("message", {}), unknown)
+            merge(self.notes.message, unknown)
 
     def _read_content_list(self, chunks: list[Json]) -> None:
         for chunk in chunks:
@@ -278,7 +281,7 @@ class ChatReader(Reader):
             self._content.native(field, image)
             return
         self._content.move_on()
-        self.builder.finish(self.builder.open_media(media, {"field": field}))
+        self.builder.finish(self.builder.open_media(media, PartNotes(field=field)))
 
     def _read_audio(self, audio: Json) -> None:
         if id := optional_str(audio, "id"):
@@ -287,7 +290,7 @@ class ChatReader(Reader):
             self._content.transcript(transcript, self._audio_id)
         if data := blob(string(audio, "data")):
             if self._audio is None or not self._audio.is_open:
-                self._audio = self.builder.open_media(Media("audio/pcm", b""), {"audio": self._audio_id})
+                self._audio = self.builder.open_media(Media("audio/pcm", b""), PartNotes(audio=self._audio_id))
             self._audio.chunks.append(data)
 
     def _read_sources(self, event: Json) -> None:

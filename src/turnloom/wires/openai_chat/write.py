@@ -1,138 +1,178 @@
 """Writes Chat Completions requests, in the dialect of the provider."""
 
+from typing import Any
+
+from msgspec.structs import replace
+
 from ...model.parts import Media, Native, Reasoning, Text, ToolUse
-from ..base.fields import Json
-from ..base.media import file_name
-from ..base.writer import (
-    IdRule,
-    PlannedMessage,
-    PlannedPart,
-    Target,
-    Writer,
-    base64_of,
-    result_parts,
-    result_text,
-    url_of,
-)
-from ..gemini.placeholder import PLACEHOLDER_REASON
-from .assistant import AssistantMessage, reasoning_field
-from .dialects import dialect_of
+from ..base.cache_marks import cache_breakpoint, cache_control
+from ..base.fields import Json, optional_str
+from ..base.media import is_fetchable
+from ..base.planned import PlannedMessage, PlannedTool
+from ..base.results import result_text
+from ..base.tools import function_declaration
+from ..base.writer import Writer, allows
+from ..gemini.placeholder import PLACEHOLDER, PLACEHOLDER_REASON, calls_needing_placeholder
+from .assistant import AssistantMessage, Entry, reasoning_field
+from .blocks import AUDIO_FORMATS, chunk_of, put_signature
+from .notes import PartNotes, TurnNotes
 
-_AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+Message = PlannedMessage[PartNotes, TurnNotes]
+_CONTINUE_FINAL_MESSAGE = {"continue_final_message": True, "add_generation_prompt": False}
 
 
-class ChatWriter(Writer):
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._dialect = dialect_of(target.provider)
-        self.max_cache_points = self._dialect.max_cache_points
+class ChatWriter(Writer[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    tool_choice_paths = (("tool_choice",), ("function_call",))
 
-    def id_rule(self) -> IdRule:
-        return self._dialect.ids
+    def takes_free_text(self, call: Entry) -> bool:
+        return call.is_own and not call.notes.legacy
 
-    def takes_free_text(self, call: PlannedPart) -> bool:
-        return call.is_own
-
-    def takes_empty_text(self, text: PlannedPart) -> bool:
+    def takes_blank_text(self, text: Entry) -> bool:
         return bool(text.part.as_text())
 
-    def takes_media(self, media: Media, *, in_result: bool) -> bool:
-        if media.media_type.startswith("image/"):
-            return True
-        return media.data is not None and (media.media_type in (*_AUDIO_FORMATS, "application/pdf"))
+    def takes_media(self, media: Media, *, in_result: bool, imported: bool) -> bool:
+        if imported or media.media_type.startswith("image/"):
+            return imported or (is_fetchable(media) and not media.media_type.startswith("image/svg"))
+        if media.media_type == "application/pdf" and self.profile.media_chunks == "mistral":
+            return is_fetchable(media)
+        return media.data is not None and media.media_type in (*AUDIO_FORMATS, "application/pdf")
 
-    def filter_replayable(self, step: PlannedMessage) -> list[PlannedPart]:
-        entries = self.keep(step.entries, self._objection)
-        if any(map(_makes_a_message, entries)):
-            if step.notes.get("message") and not self._dialect.unknown_fields:
-                self.report(entries[0], "dropped", "fields of the message that this provider does not take back")
-            return entries
-        return self.keep(entries, lambda entry: "a Chat message needs text or a call")
+    def filter_replayable(self, message: Message) -> list[Entry]:
+        entries = self.drop_where(message.entries, self._reason_to_drop)
+        if not any(map(self._makes_a_message, entries)):
+            return self.drop_where(entries, lambda entry: "a Chat message needs text or a call")
+        if message.notes.message and not (self.profile.unknown_fields or message.notes.imported):
+            self.report(entries[0], "dropped", "fields of the message that this provider does not take back")
+            message.notes = self.no_turn_notes
+        return entries
 
-    def _objection(self, entry: PlannedPart) -> str | None:
+    def _reason_to_drop(self, entry: Entry) -> str | None:
         part = entry.part
-        if isinstance(part, Reasoning) and reasoning_field(part, entry, self._dialect) is None:
-            return f"{self.target.provider} has no Chat field that takes this reasoning"
-        if isinstance(part, ToolUse | Native) and not entry.is_client_call and "field" not in entry.notes:
+        if isinstance(part, Reasoning):
+            if entry.imported and {entry.notes.field, *entry.notes.mirrors} & {*self.profile.refused_fields}:
+                self.report(entry, "changed", f"{self.target.provider} refuses the field that this reasoning was in")
+            has_field = reasoning_field(part, entry, self.profile) is not None
+            return None if has_field else f"{self.target.provider} has no Chat field that takes this reasoning"
+        if isinstance(part, ToolUse | Native) and not entry.is_client_call and not entry.notes.field:
             return "this part is output only"
-        return "an assistant message cannot hold media" if isinstance(part, Media) and not entry.notes else None
+        is_replayable = entry.notes.field or entry.notes.audio
+        return "an assistant message cannot hold media" if isinstance(part, Media) and not is_replayable else None
 
-    def write(self, system: list[PlannedPart], steps: list[PlannedMessage]) -> Json:
-        messages = [self._message("system", system)] if system else []
-        turn: AssistantMessage | None = None
-        for step in steps:
-            if step.role == "assistant":
-                turn = AssistantMessage(step, self._dialect)
-                if turn.placeholder is not None:
-                    self.report(turn.placeholder, "added", PLACEHOLDER_REASON)
-                self._append(messages, self._marked(turn.spell(), step.entries), step)
-            elif step.has_results and turn is not None:
-                messages += (self._result(entry, turn) for entry in step.entries)
-                if media := self._media_of_results(step.entries):
-                    self._append(messages, {"role": "user", "content": media}, step)
+    def _makes_a_message(self, entry: Entry) -> bool:
+        if isinstance(entry.part, Text):
+            return bool(entry.part.text.strip()) or allows(self.profile.empty_messages, entry.imported)
+        return isinstance(entry.part, ToolUse) or bool(entry.notes.audio) or entry.notes.field == "think_tags"
+
+    def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
+        written = [self._message(message) for message in self.joined(system)]
+        unsigned = set(calls_needing_placeholder(messages, self.profile))
+        for message in messages:
+            if message.has_results:
+                written += map(self._result, message.entries)
+            elif message.role == "assistant":
+                if written and written[-1]["role"] == "assistant":
+                    written += self._between_turns(message)
+                written.append(self._assistant_message(message, unsigned))
+            elif written and written[-1]["role"] == message.role == "user" and not self._may_repeat_user(message):
+                self.report_message(message.message_index, "changed", "it is joined to the user's message before it")
+                written[-1]["content"] = _as_chunks(written[-1]["content"]) + _as_chunks(
+                    self._message(message)["content"]
+                )
             else:
-                self._append(messages, self._message(step.role, step.entries), step)
-        return {"messages": messages}
+                written.append(self._message(message))
+        body: Json = {"messages": written}
+        if messages and messages[-1].is_prefill:
+            if self.profile.prefill in ("prefix", "partial"):
+                written[-1][self.profile.prefill] = True
+            elif self.profile.prefill == "continue_final_message":
+                body |= _CONTINUE_FINAL_MESSAGE
+        return body | {"tools": [function_declaration(tool, with_strict=True) for tool in tools]} if tools else body
 
-    def takes_system_in_place(self) -> bool:
-        return not self._dialect.strict_roles
+    @staticmethod
+    def sdk_arguments(body: Json) -> dict[str, Any]:
+        extra = {key: body.pop(key) for key in _CONTINUE_FINAL_MESSAGE if key in body}
+        return body | {"extra_body": extra | (body.get("extra_body") or {})} if extra else body
 
-    def _append(self, messages: list[Json], message: Json, step: PlannedMessage) -> None:
-        roles = (messages[-1]["role"] if messages else None, message["role"])
-        if self._dialect.strict_roles and roles in (("tool", "user"), ("assistant", "assistant")):
-            filler = self.filler(step.message_index, f"{self.target.provider} refuses {roles[1]} after {roles[0]}")
-            role = "assistant" if message["role"] == "user" else "user"
-            messages.append({"role": role, "content": filler.entries[0].part.as_text()})
-        messages.append(message)
+    def _may_repeat_user(self, message: Message) -> bool:
+        return allows(self.profile.repeated_user_messages, message.notes.imported)
 
-    def _message(self, role: str, entries: list[PlannedPart]) -> Json:
-        parts = [entry.part for entry in entries if isinstance(entry.part, Text | Media)]
-        if role == "system" or (len(parts) == 1 and isinstance(parts[0], Text)):
-            content: str | list[Json] = "\n\n".join(part.as_text() or "" for part in parts)
+    def _between_turns(self, message: Message) -> list[Json]:
+        if allows(self.profile.repeated_turns, message.notes.imported):
+            return []
+        reason = f"{self.target.provider} refuses two assistant messages in a row"
+        return [self._message(self.placeholder(message.message_index, reason))]
+
+    def _assistant_message(self, message: Message, unsigned: set[Entry]) -> Json:
+        assistant = AssistantMessage(message.entries, self.profile)
+        for entry in unsigned & assistant.calls.keys() if unsigned else ():
+            put_signature(assistant.calls[entry], "extra_content", PLACEHOLDER)
+            self.report(entry, "added", PLACEHOLDER_REASON)
+        written = assistant.encode()
+        if not assistant.is_legacy:
+            for entry in assistant.calls:
+                if entry.notes.legacy:
+                    entry.notes = replace(entry.notes, legacy=False)
+        for key, value in message.notes.message.items():
+            if written.get(key) is None:
+                written[key] = value
+        if self.profile.reasoning_needed_on is not None:
+            self._add_reasoning_placeholder(written, message, has_calls=bool(assistant.calls))
+        return self._marked(written, message.entries)
+
+    def _add_reasoning_placeholder(self, written: Json, message: Message, *, has_calls: bool) -> None:
+        profile, field = self.profile, self.profile.reasoning_field or ""
+        placeholder = profile.reasoning_placeholder
+        if written.get(field) or written.get(field) == placeholder:
+            return
+        if not has_calls and (profile.reasoning_needed_on == "calls" or message.notes.imported):
+            return
+        thinking_is_off = optional_str(self.base, "thinking", "type") == "disabled"
+        if message.notes.imported and (thinking_is_off or profile.missing_reasoning is not False):
+            return
+        written[field] = placeholder
+        if placeholder or message.notes.imported:
+            self.report_message(message.message_index, "added", f"a blank {field}, which {self.target.provider} needs")
+
+    def _message(self, message: Message) -> Json:
+        chunks = [chunk_of(entry.part, entry.notes, self.profile) for entry in message.entries]
+        content: str | list[Json] = chunks
+        is_text = all(len(chunk) == 2 and chunk.get("type") == "text" and "text" in chunk for chunk in chunks)
+        if is_text and (message.role == "system" or len(chunks) == 1):
+            content = "\n\n".join([chunk["text"] for chunk in chunks])
+        role = "developer" if message.notes.developer else message.role
+        return self._marked({"role": role, "content": content, **message.notes.message}, message.entries)
+
+    def _result(self, entry: Entry) -> Json:
+        result, call = entry.tool_result, entry.answers
+        content: str | list[Json] = result_text(result, mark_error=True)
+        if entry.content and any(each.imported or (each.is_own and each.part.state) for each in entry.content):
+            content = [chunk_of(each.part, each.notes, self.profile) for each in entry.content]
+        if (call or entry).notes.legacy:
+            name = call.tool_use.name if call else result.tool_use_id
+            return {"role": "function", "name": name, "content": content, **entry.notes.entry}
+        message = {"role": "tool", "tool_call_id": result.tool_use_id, "content": content, **entry.notes.entry}
+        return self._marked(message, [entry])
+
+    def _marked(self, message: Json, entries: list[Entry]) -> Json:
+        entry = next((entry for entry in entries if entry.cache is not None), None) if self.profile.cache_mark else None
+        if entry is None:
+            return message
+        is_breakpoint, lifetime = self.profile.cache_mark == "breakpoint", entry.cache or ""
+        mark = (
+            {"prompt_cache_breakpoint": cache_breakpoint(lifetime)}
+            if is_breakpoint
+            else {"cache_control": cache_control(lifetime)}
+        )
+        if message["content"]:
+            message["content"] = _as_chunks(message["content"])
+            message["content"][-1] |= mark
+        elif "tool_calls" in message and not is_breakpoint:
+            message["tool_calls"][-1] |= mark
         else:
-            content = [_content_part(part) for part in parts]
-        return self._marked({"role": role, "content": content}, entries)
-
-    def _result(self, entry: PlannedPart, turn: AssistantMessage) -> Json:
-        result, call = entry.tool_result, turn.calls[entry.call]
-        text = result_text(result, mark_error=True)
-        if not text and not isinstance(result.content, str):
-            text = "The result is attached to the next message."
-        if turn.is_legacy:
-            return {"role": "function", "name": call["function"]["name"], "content": text}
-        return self._marked({"role": "tool", "tool_call_id": call["id"], "content": text}, [entry])
-
-    def _media_of_results(self, entries: list[PlannedPart]) -> list[Json]:
-        content: list[Json] = []
-        for entry in entries:
-            result = entry.tool_result
-            if media := [part for part in result_parts(result) if isinstance(part, Media)]:
-                self.report(entry, "changed", "a tool message holds only text, so its media follows in a user message")
-                name = entry.call.tool_use.name if entry.call else "a call"
-                content.append(_content_part(Text(f"Attached to the result of {name}:")))
-                content += map(_content_part, media)
-        return content
-
-    def _marked(self, message: Json, entries: list[PlannedPart]) -> Json:
-        content = message["content"]
-        if content and any(entry.cache for entry in entries):
-            message["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+            self.report(entry, "dropped", "a cache point, which needs some content to stand on")
         return message
 
 
-def _makes_a_message(entry: PlannedPart) -> bool:
-    if isinstance(entry.part, Text):
-        return bool(entry.part.text.strip())
-    return isinstance(entry.part, ToolUse) or "audio" in entry.notes or entry.notes.get("field") == "think_tags"
-
-
-def _content_part(part: Text | Media) -> Json:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    if part.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": url_of(part)}}
-    if part.media_type in _AUDIO_FORMATS:
-        audio = {"data": base64_of(part), "format": _AUDIO_FORMATS[part.media_type]}
-        return {"type": "input_audio", "input_audio": audio}
-    return {"type": "file", "file": {"filename": file_name(part), "file_data": url_of(part)}}
+def _as_chunks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -7,5 +7,6 @@ WIRE = Wire(
     vendor="openai",
     hosts=r"(\w+\.)?api\.openai\.com",
     paths=r"/responses(/[^/]+)?$",
+    history_key="input",
     class_prefix="Responses",
 )

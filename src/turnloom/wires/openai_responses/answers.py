@@ -3,55 +3,48 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...model import jsontext
-from ...model.errors import BadInput
-from ...model.parts import Media, Text, ToolResult
-from ..base.fields import Json
-from ..base.media import file_name
-from ..base.writer import result_parts, result_text, url_of
+from ...model.parts import Media, Text
+from ..base.fields import Json, extras, optional_str
+from ..base.media import url_of
+from ..base.planned import PlannedPart
+from ..base.results import ERROR_PREFIX, json_in, result_text
+from .blocks import input_content
+from .notes import PartNotes
 
 # A computer call can be answered with nothing but a screenshot. This one is a blank pixel.
 _NO_SCREENSHOT = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs="
+_PLAIN = ("function_call_output", "custom_tool_call_output")
 
-Complain = Callable[[str], None]
-
-
-def input_content(part: Text | Media) -> Json:
-    if isinstance(part, Text):
-        return {"type": "input_text", "text": part.text}
-    if part.media_type.startswith("image/"):
-        return {"type": "input_image", "image_url": url_of(part), "detail": "auto"}
-    if part.url is not None:
-        return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "filename": file_name(part), "file_data": url_of(part)}
+Entry = PlannedPart[PartNotes]
 
 
-def answer(result: ToolResult, call: Json, complain: Complain) -> Json:
-    """The item that answers `call`, the item as it is sent. `complain` is told of content that has no place in it."""
-    kind, id, text = call["type"], result.tool_use_id, result_text(result)
-    media = [part for part in result_parts(result) if isinstance(part, Media)]
-    caller = {"caller": dict(call["caller"])} if type(call.get("caller")) is dict else {}
-    if kind in ("function_call", "custom_tool_call"):
-        return {"type": f"{kind}_output", "call_id": id, "output": _output(result), **caller}
+def answered_id(item: Json) -> str | None:
+    """The id of the call that an item answers."""
+    return optional_str(item, _id_key(item))
+
+
+def answer(entry: Entry, call: Json | None, report_loss: Callable[[str], None]) -> Json:
+    """The item that answers `call`, the item as it is sent, or a call that only the server has."""
+    result, noted = entry.tool_result, entry.notes.item
+    id = result.tool_use_id
+    if noted.get("type", _PLAIN[0]) not in _PLAIN:
+        return noted | {_id_key(noted): id}  # It was imported whole.
+    kind = call["type"] if call and "type" not in noted else noted.get("type", _PLAIN[0]).removesuffix("_output")
+    caller = {"caller": dict(call["caller"])} if call and type(call.get("caller")) is dict else {}
+    if f"{kind}_output" in _PLAIN:
+        return {"type": f"{kind}_output", "call_id": id, "output": _output(entry), **caller, **extras(noted, ("type",))}
+    text, media = result_text(result), [each.part for each in entry.content or () if isinstance(each.part, Media)]
     if kind == "computer_call":
         if text or len(media) != 1:
-            complain("a computer call's result is one screenshot and nothing else")
+            report_loss("a computer call's result is one screenshot and nothing else")
         screenshot = {"type": "computer_screenshot", "image_url": url_of(media[0]) if media else _NO_SCREENSHOT}
-        checks = _json_in(text, dict).get("acknowledged_safety_checks")
+        checks = (json_in(text, dict) or {}).get("acknowledged_safety_checks")
         acknowledged = {"acknowledged_safety_checks": checks} if checks else {}
         return {"type": "computer_call_output", "call_id": id, "output": screenshot, **acknowledged}
     if media:
-        complain(f"the result of a {kind} cannot hold media")
+        report_loss(f"the result of a {kind} cannot hold media")
     if kind == "shell_call":
-        outcome = {"type": "exit", "exit_code": int(result.is_error)}
-        plain = {
-            "stdout": "" if result.is_error else text,
-            "stderr": text if result.is_error else "",
-            "outcome": outcome,
-        }
-        given = _json_in(text, list)
-        is_structured = given and all(type(output) is dict and "outcome" in output for output in given)
-        return {"type": "shell_call_output", "call_id": id, "output": given if is_structured else [plain], **caller}
+        return {"type": "shell_call_output", "call_id": id, "output": _shell_outputs(text, result.is_error), **caller}
     if kind == "apply_patch_call":
         status = "failed" if result.is_error else "completed"
         return {"type": "apply_patch_call_output", "call_id": id, "status": status, "output": text, **caller}
@@ -59,24 +52,36 @@ def answer(result: ToolResult, call: Json, complain: Complain) -> Json:
         reason = {"reason": text} if result.is_error else {}
         return {"type": "mcp_approval_response", "approval_request_id": id, "approve": not result.is_error, **reason}
     if kind == "tool_search_call":
-        tools = _json_in(text, list)
+        tools = json_in(text, list) or []
         if not tools and text.strip() not in ("", "[]"):
-            complain("a tool search's result is a JSON list of tools")
+            report_loss("a tool search's result is a JSON list of tools")
         return {"type": "tool_search_output", "call_id": id, "execution": "client", "tools": tools}
+    marked = result_text(result, mark_error=True)
+    if kind.startswith("video_"):
+        status_field = {"status": "completed"} if kind == "video_read_call" else {}
+        output = json_in(marked, dict) or marked
+        return {"type": f"{kind}_output", "call_id": id, "execution": "client", "output": output, **status_field}
     # The SDK's type names the call by `id`, and the API's guide by `call_id`.
-    return {"type": "local_shell_call_output", "id": id, "call_id": id, "output": result_text(result, mark_error=True)}
+    return {"type": "local_shell_call_output", "id": id, "call_id": id, "output": marked}
 
 
-def _output(result: ToolResult) -> str | list[Json]:
-    parts = result_parts(result)
-    if all(isinstance(part, Text) for part in parts):
-        return result_text(result, mark_error=True)
-    return [input_content(part) for part in ((Text("Error:"), *parts) if result.is_error else parts)]
+def _id_key(item: Json) -> str:
+    if item.get("type") == "mcp_approval_response":
+        return "approval_request_id"
+    return "id" if item.get("type") == "local_shell_call_output" and not item.get("call_id") else "call_id"
 
 
-def _json_in(text: str, kind: type) -> Any:
-    try:
-        value = jsontext.parse(text.encode())
-    except (jsontext.NotJson, BadInput):
-        return kind()
-    return value if type(value) is kind else kind()
+def _output(entry: Entry) -> str | list[Json]:
+    content = entry.content or ()
+    if all(isinstance(each.part, Text) and not each.notes.content for each in content):
+        return result_text(entry.tool_result, mark_error=True)
+    prefix = [input_content(Text(ERROR_PREFIX), PartNotes())] if entry.tool_result.is_error else []
+    return prefix + [input_content(each.part, each.notes) for each in content]
+
+
+def _shell_outputs(text: str, is_error: bool) -> list[Any]:
+    given: list[Any] = json_in(text, list) or []
+    if given and all(type(output) is dict and "outcome" in output for output in given):
+        return given
+    outcome = {"type": "exit", "exit_code": int(is_error)}
+    return [{"stdout": "" if is_error else text, "stderr": text if is_error else "", "outcome": outcome}]

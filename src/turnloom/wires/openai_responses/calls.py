@@ -27,6 +27,7 @@ class CallShape(Struct, frozen=True):
         return {key: item[key] for key in self.fields if item.get(key) is not None}
 
 
+_VIDEO_READ_FIELDS = ("video_id", "file_id", "start_seconds", "end_seconds", "frames", "modalities", "compression")
 CALLS = {
     "function_call": CallShape("arguments", answer="function_call_output", is_text=True),
     "custom_tool_call": CallShape("input", answer="custom_tool_call_output", is_text=True),
@@ -36,6 +37,8 @@ CALLS = {
     "computer_call": CallShape(fields=("action", "actions", "pending_safety_checks"), answer="computer_call_output"),
     "mcp_approval_request": CallShape(fields=("server_label", "name", "arguments"), answer="mcp_approval_response"),
     "tool_search_call": CallShape("arguments", answer="tool_search_output"),
+    "video_metadata_call": CallShape(fields=("video_id", "file_id"), answer="video_metadata_call_output"),
+    "video_read_call": CallShape(fields=_VIDEO_READ_FIELDS, answer="video_read_call_output"),
     "mcp_call": CallShape("arguments", is_text=True),
     "web_search_call": CallShape("action"),
     "file_search_call": CallShape(fields=("queries",)),
@@ -43,6 +46,12 @@ CALLS = {
     "image_generation_call": CallShape(fields=("revised_prompt",)),
 }
 ANSWERS = frozenset(shape.answer for shape in CALLS.values() if shape.answer)
+
+
+def is_call(item: Json) -> bool:
+    """A video call that the server runs is kept whole, as an item that we do not model."""
+    kind = optional_str(item, "type") or ""
+    return kind in CALLS and (not kind.startswith("video_") or item.get("execution") == "client")
 
 
 def id_key(item: Json) -> str:

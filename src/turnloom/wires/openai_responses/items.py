@@ -1,20 +1,16 @@
-"""One output item each, from its `added` event to its `done` event, whose copy of the item is final.
-
-Notes on a part: `item`, the item's fields that the part does not hold (all of it for a `Native`); and `after`, the id
-of the reasoning item that preceded it. A `Text` also has `content`, its content part's other fields, and `continues` if
-it is not its message's first. A `Reasoning` has `lengths` if its raw text came in several parts, and is `unlisted` if
-its final copy lacks the text that streamed. A `Media` has `result_of`, the id of the image call that it came in.
-"""
+"""One output item each, from its `added` event to its `done` event, whose copy of the item is final."""
 
 from typing import Any
 
-from ...assembly.builder import THOUGHT_IN_ID, Builder
+from ...assembly.builder import Builder
 from ...assembly.drafts import Draft, GrowingDraft, TextDraft
 from ...model import jsontext
 from ...model.parts import SUMMARY_SEPARATOR, Media, PartStatus, Plain, Summary
 from ..base.citations import annotation_citation
 from ..base.fields import Json, arguments_text, blob, extras, mappings, optional_str, string
-from .calls import CALLS, id_key, runs_on_server
+from ..base.starting import SIGNATURE_IN_ID, open_call
+from .calls import CALLS, id_key, is_call, runs_on_server
+from .notes import PartNotes
 
 
 class Item:
@@ -29,7 +25,7 @@ class Item:
         self._start(item)
 
     def _start(self, item: Json) -> None:
-        self.draft: Draft = self.builder.open_native(self.type, {"item": item, "after": self.after})
+        self.draft: Draft = self.builder.open_native(self.type, PartNotes(item=item, after=self.after))
 
     def append(self, channel: str, position: int, text: str) -> GrowingDraft | None:
         """Takes a delta. Returns the draft to which more deltas of the same channel and position can go as they are."""
@@ -47,7 +43,7 @@ class Item:
 
     def _finish(self, item: Json | None, status: PartStatus) -> None:
         if item is not None:
-            self.draft.notes["item"] = item
+            self.draft.notes.item = item
         self.builder.finish(self.draft, status)
 
 
@@ -64,7 +60,7 @@ class MessageItem(Item):
     def text_at(self, position: int, *, refusal: bool) -> TextDraft:
         text = self._texts.get(position)
         if text is None:
-            notes = {"item": self._fields, "after": self.after, "continues": bool(self._texts)}
+            notes = PartNotes(item=self._fields, after=self.after, continues=bool(self._texts))
             text = self._texts[position] = self.builder.open_text(refusal=refusal, notes=notes)
         elif refusal and text.is_open:
             text.update(refusal=True)
@@ -83,7 +79,7 @@ class MessageItem(Item):
 
     def annotate(self, position: int, annotations: list[Json], *, replace: bool = False) -> None:
         text = self.text_at(position, refusal=False)
-        content = text.notes.setdefault("content", {})
+        content = text.notes.content
         if replace or "annotations" not in content:
             content["annotations"], text.citations = [], []
         content["annotations"] += annotations
@@ -102,7 +98,7 @@ class MessageItem(Item):
     def _take_content(self, position: int, content: Json) -> None:
         kind = string(content, "type")
         if kind not in ("output_text", "refusal", "text"):
-            notes = {"item": self._fields, "after": self.after, "continues": bool(self._texts), "content": content}
+            notes = PartNotes(item=self._fields, after=self.after, continues=bool(self._texts), content=content)
             self.builder.finish(self.builder.open_native(kind, notes))
             return
         refusal = kind == "refusal"
@@ -113,9 +109,7 @@ class MessageItem(Item):
         self.settle("refusal" if refusal else "output_text", position, whole)
         if annotations := mappings(content, "annotations"):
             self.annotate(position, annotations, replace=True)
-        text.notes.setdefault("content", {}).update(
-            extras(content, ("type", "text", "refusal", "annotations", "logprobs"))
-        )
+        text.notes.content.update(extras(content, ("type", "text", "refusal", "annotations", "logprobs")))
 
     def _streamed_elsewhere(self, whole: str) -> bool:
         """Some servers number content across the whole response, so a lone part may have streamed at any position."""
@@ -167,10 +161,10 @@ class ReasoningItem(Item):
                 self.builder.rewrite(reasoning, "".join(raw))
                 reasoning.update(text=Plain("".join(raw)))
                 del rest["content"]
-                reasoning.notes["lengths"] = [len(text) for text in raw] if len(raw) > 1 else None
+                reasoning.notes.lengths = [len(text) for text in raw] if len(raw) > 1 else []
             else:
-                reasoning.notes["unlisted"] = bool(reasoning.pieces)
-            reasoning.notes["item"] = {key: value for key, value in rest.items() if value != []}
+                reasoning.notes.unlisted = bool(reasoning.pieces)
+            reasoning.notes.item = {key: value for key, value in rest.items() if value != []}
             item_id = optional_str(item, "id") or reasoning.part.item_id
             reasoning.update(item_id=item_id, encrypted=string(item, "encrypted_content") or None)
         self.builder.finish(reasoning, status)
@@ -191,12 +185,13 @@ class CallItem(Item):
         self._added = item
         self._leading_keys: list[str] = []  # The keys that the deltas have spelled, in their order.
         self._position = 0
-        self.draft = self._call = self.builder.open_call(
+        self.draft = self._call = open_call(
+            self.builder,
             optional_str(item, id_key(item)) or optional_str(item, "id"),
             string(item, "name") if shape.is_text else self.type,
             server=runs_on_server(item),
             is_free_text=self.type == "custom_tool_call" and not runs_on_server(item),
-            notes={"item": self._rest_of(item), "after": self.after},
+            notes=PartNotes(item=self._rest_of(item), after=self.after),
         )
 
     def append(self, channel: str, position: int, text: str) -> GrowingDraft | None:
@@ -226,10 +221,10 @@ class CallItem(Item):
         call = self._call
         if item is not None:
             item = item | {"type": self.type}
-            call.update(id=(optional_str(item, id_key(item)) or "").partition(THOUGHT_IN_ID)[0] or call.part.id)
+            call.update(id=(optional_str(item, id_key(item)) or "").partition(SIGNATURE_IN_ID)[0] or call.part.id)
             if self._shape.is_text:
                 call.update(name=string(item, "name") or call.part.name)
-            call.notes["item"] = self._rest_of(item)
+            call.notes.item = self._rest_of(item)
             if item.get("status") == "incomplete":
                 status = "cut"
         if item is not None or not call.pieces:
@@ -247,16 +242,18 @@ class CallItem(Item):
         return arguments_text(value)
 
     def _rest_of(self, item: Json) -> Json:
-        return extras(item, (id_key(item), *self._shape.input_keys, "name" if self._shape.is_text else ""))
+        # A call with no id of its own is known by its item's, so one that has the same in both must say so.
+        id_field = "" if id_key(item) != "id" and item.get(id_key(item)) == item.get("id") else id_key(item)
+        return extras(item, (id_field, *self._shape.input_keys, "name" if self._shape.is_text else ""))
 
     def _take_image(self, item: Json) -> None:
         if data := blob(optional_str(item, "result") or ""):
-            del self._call.notes["item"]["result"]
+            del self._call.notes.item["result"]
             media = Media(f"image/{optional_str(item, 'output_format') or 'png'}", data)
-            self.builder.finish(self.builder.open_media(media, {"result_of": self._call.part.id}))
+            self.builder.finish(self.builder.open_media(media, PartNotes(result_of=self._call.part.id)))
 
 
 def open_item(builder: Builder, item: Json, after: str | None) -> Item:
     kind = string(item, "type")
-    cls = CallItem if kind in CALLS else {"message": MessageItem, "reasoning": ReasoningItem}.get(kind, Item)
+    cls = CallItem if is_call(item) else {"message": MessageItem, "reasoning": ReasoningItem}.get(kind, Item)
     return cls(builder, item, after)

@@ -17,6 +17,7 @@ from ..base.fields import Json, blob, mapping, mappings, optional_int, optional_
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 from .calls import ANSWERS
 from .items import Item, MessageItem, open_item
+from .notes import PartNotes, TurnNotes
 
 
 class _Delta(msgspec.Struct, gc=False, kw_only=True):
@@ -80,6 +81,7 @@ _CHANNELS = {
 
 class ResponsesReader(Reader):
     stop_reasons = _STOP_REASONS
+    part_notes, turn_notes = PartNotes, TurnNotes
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
@@ -275,7 +277,7 @@ class ResponsesReader(Reader):
             if item.is_open:
                 item.finish(fields, "done")
             elif item.type == "function_call" and optional_str(fields, "id"):
-                item.draft.notes["item"].setdefault("id", fields["id"])
+                item.draft.notes.item.setdefault("id", fields["id"])
             elif item.type == "reasoning" and isinstance(draft := item.draft, ReasoningDraft):
                 draft.update(encrypted=draft.part.encrypted or optional_str(fields, "encrypted_content"))
         for item in self._items:
@@ -287,5 +289,5 @@ class ResponsesReader(Reader):
         answered = {id for item in self._items if item.type in ANSWERS for id in item.ids}
         for draft in self.builder.drafts:
             if isinstance(draft, CallDraft) and draft.part.id in answered:
-                draft.notes["answered"] = True
+                draft.notes.answered = True
                 self.builder.void(draft)

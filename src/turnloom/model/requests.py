@@ -1,0 +1,75 @@
+"""What rendering, parsing and checking a request return."""
+
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from .masking import Masked
+from .parts import Native
+from .tools import Tool
+from .turns import Message, Turn
+
+ChangeKind = Literal["dropped", "added", "renamed", "changed"]
+# The `message_index` of a change to a tool or to the request as a whole.
+NO_MESSAGE = -1
+
+
+class Change(Struct, frozen=True):
+    """One difference between what was given and the request. `part_index` is `None` for a whole message.
+
+    A change outside the history has `message_index` -1, and if it is to a tool, that tool's position in `tool_index`.
+    """
+
+    message_index: int
+    part_index: int | None
+    kind: ChangeKind
+    reason: str
+    tool_index: int | None = None
+
+    def __str__(self) -> str:
+        where = place(self.message_index, self.part_index) if self.tool_index is None else f"tool {self.tool_index}"
+        return f"{where}: {self.kind}: {self.reason}"
+
+
+class Request(Masked, frozen=True):
+    """`body` is fresh plain data to send; `changes` says how it differs from what was given."""
+
+    body: dict[str, Any]
+    changes: tuple[Change, ...] = ()
+    # The caller's name for each name that the tools and calls were sent under.
+    tool_names: dict[str, str] = {}
+    # The turn that the answer will go on from, to pass as `continues=`, or `None` if the answer starts afresh.
+    continues: Turn | None = None
+    wire: str = ""
+
+    _hidden: ClassVar[tuple[str, ...]] = ("body",)
+
+
+class ParsedRequest(Masked, frozen=True):
+    """A native request, taken apart. `base` is every field but the history and the tools, untouched."""
+
+    history: list[Message | Turn]
+    tools: tuple[Tool | Native, ...]
+    base: dict[str, Any]
+    wire: str
+    provider: str
+
+    # It may hold a continuation token or a remote tool's key.
+    _hidden: ClassVar[tuple[str, ...]] = ("base",)
+
+
+class Problem(Struct, frozen=True):
+    """Something that the provider would refuse: where it is, the rule's stable name, and what to do about it."""
+
+    path: str
+    rule: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message} [{self.rule}]"
+
+
+def place(message_index: int, part_index: int | None) -> str:
+    if message_index == NO_MESSAGE:
+        return "the request"
+    return f"message {message_index}" if part_index is None else f"message {message_index}, part {part_index}"

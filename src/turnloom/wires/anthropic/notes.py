@@ -1,0 +1,22 @@
+"""What the Anthropic wire keeps in `state`."""
+
+from typing import Any
+
+from ...model.parts import Part, ToolUse
+from ..base.notes import BasePartNotes, BaseTurnNotes
+
+
+class PartNotes(BasePartNotes, kw_only=True):
+    # The block's fields that the part does not hold, or all of them for a `Native`.
+    block: dict[str, Any] = {}
+    # A fallback to another model took the block back.
+    superseded: bool = False
+
+    def fits(self, part: Part) -> bool:
+        return not (isinstance(part, ToolUse) and part.server) or "type" in self.block
+
+
+class TurnNotes(BaseTurnNotes, kw_only=True):
+    container: Any = None
+    stop_details: Any = None  # It may hold a resumption token.
+    stop_sequence: Any = None

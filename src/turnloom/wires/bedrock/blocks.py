@@ -1,0 +1,97 @@
+"""A Converse content block to a part, and back. A blob is base64 text here, as it is over HTTP."""
+
+import re
+
+from ...model import jsontext
+from ...model.parts import Citation, Media, Native, Part, Plain, Reasoning, Redacted, Text, ToolUse
+from ..base.fields import Json, arguments_text, blob, extras, mapping, mappings, optional_str, string
+from ..base.media import base64_of
+from .formats import MEDIA, MEDIA_TYPES
+from .notes import PartNotes
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9()\[\]-]+")
+
+
+def part_of(kind: str, block: Json, provider: str) -> tuple[Part, PartNotes]:
+    """The member `kind` of a whole block of the assistant's."""
+    if kind == "text":
+        return Text(string(block, kind)), PartNotes()
+    if kind == "toolUse":
+        return call_of(mapping(block, kind))
+    if kind == "citationsContent":
+        cited = mapping(block, kind)
+        citations = mappings(cited, "citations")
+        text = "".join(string(piece, "text") for piece in mappings(cited, "content"))
+        return Text(text, tuple(map(citation_of, citations))), PartNotes(citations=citations)
+    if kind == "reasoningContent":
+        fields = mapping(mapping(block, kind), "reasoningText") | extras(mapping(block, kind), ("reasoningText",))
+        notes = PartNotes(block=extras(fields, ("text", "signature", "redactedContent")))
+        if hidden := string(fields, "redactedContent"):
+            return Reasoning(provider, encrypted=hidden, text=Redacted()), notes
+        text, signature = string(fields, "text"), string(fields, "signature")
+        return Reasoning(provider, signature=signature or None, text=Plain(text) if text else None), notes
+    return input_part_of(kind, block) if kind == "image" else (Native(kind), PartNotes(block={kind: block[kind]}))
+
+
+def call_of(fields: Json) -> tuple[ToolUse, PartNotes]:
+    kind, value = string(fields, "type"), fields.get("input")
+    rest = extras(fields, ("toolUseId", "name", "input", "type" if kind in ("", "tool_use") else ""))
+    id, name = string(fields, "toolUseId"), string(fields, "name")
+    return ToolUse(id, name, value, arguments_text(value), kind.endswith("_tool_use")), PartNotes(block=rest)
+
+
+def input_part_of(kind: str, block: Json) -> tuple[Text | Media | Native, PartNotes]:
+    """The member `kind` of a block of the user's or of a tool's, other than a result."""
+    value = block[kind]
+    if kind == "text":
+        return Text(string(block, kind)), PartNotes()
+    if kind == "json":
+        return Text(jsontext.dump(value)), PartNotes(structured=True)
+    if kind == "guardContent" and (text := optional_str(value, "text", "text")) and value.keys() == {"text"}:
+        return Text(text), PartNotes(block=extras(value["text"], ("text",)), guarded=True)
+    media_type = MEDIA_TYPES.get((kind, optional_str(value, "format") or ""))
+    source = extras(mapping(value, "source"), ()) if media_type else {}
+    if media_type is None or len(source) != 1:
+        return Native(kind), PartNotes(block={kind: value})
+    name, notes = optional_str(value, "name"), PartNotes(block=extras(value, ("format", "source")))
+    if uri := optional_str(source, "s3Location", "uri"):
+        notes.location = extras(source["s3Location"], ("uri",))
+        return Media(media_type, url=uri, name=name), notes
+    if "bytes" in source and (data := blob(string(source, "bytes"))) is not None:
+        return Media(media_type, data, name=name), notes
+    return Native(kind), PartNotes(block={kind: value})
+
+
+def citation_of(citation: Json) -> Citation:
+    source, quoted = optional_str(citation, "source") or "", citation.get("sourceContent")
+    url = optional_str(citation, "location", "web", "url") or (source if "://" in source else None)
+    passage = "".join(optional_str(piece, "text") or "" for piece in quoted) if type(quoted) is list else ""
+    title = optional_str(citation, "title") or optional_str(citation, "location", "web", "domain")
+    return Citation(url, title, passage or None)
+
+
+def block_of(part: Part, notes: PartNotes) -> Json:
+    """The block of any part but a tool result."""
+    rest = notes.block
+    if isinstance(part, Text):
+        if notes.citations:
+            return {"citationsContent": {"content": [{"text": part.text}], "citations": notes.citations}}
+        return {"guardContent": {"text": {"text": part.text} | rest}} if notes.guarded else {"text": part.text}
+    if isinstance(part, ToolUse):
+        return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.input} | rest}
+    if isinstance(part, Reasoning):
+        if part.encrypted and not part.signature:
+            return {"reasoningContent": {"redactedContent": part.encrypted} | rest}
+        signature = {"signature": part.signature} if part.signature else {}
+        return {"reasoningContent": {"reasoningText": {"text": part.display_text() or ""} | signature | rest}}
+    if not isinstance(part, Media):
+        return dict(rest)
+    kind, format = MEDIA[part.media_type]
+    source = {"s3Location": {"uri": part.url} | notes.location} if part.url else {"bytes": base64_of(part)}
+    name = {"name": document_name(part.name or "")} if kind == "document" else {}
+    return {kind: {"format": format, **name, "source": source} | rest}
+
+
+def document_name(name: str) -> str:
+    """A name may hold only letters, digits, hyphens, brackets and single spaces."""
+    return _NOT_IN_A_NAME.sub(" ", name)[:190].strip()

@@ -1,0 +1,62 @@
+"""A Cohere content block or call to a part, and back."""
+
+from ...model import jsontext
+from ...model.parts import Citation, Media, Native, Part, Plain, Reasoning, Text, ToolUse
+from ..base.fields import Json, dig, extras, optional_str, string
+from ..base.media import media_at, url_of
+from ..base.results import json_in
+from .notes import PartNotes
+
+
+def part_of(block: Json, provider: str) -> tuple[Part, PartNotes]:
+    kind = string(block, "type") or ("thinking" if block.get("thinking") is not None else "text")
+    if kind == "text":
+        return Text(string(block, kind)), PartNotes(block=extras(block, ("type", "text", "thinking")))
+    if kind == "thinking":
+        text = string(block, kind)
+        notes = PartNotes(block=extras(block, ("type", "text", "thinking")))
+        return Reasoning(provider, text=Plain(text) if text else None), notes
+    return Native(kind), PartNotes(block=block)
+
+
+def input_part_of(block: Json) -> tuple[Text | Media | Native, PartNotes]:
+    kind = string(block, "type")
+    notes = PartNotes(block=extras(block, ("type", kind)))
+    if kind == "text":
+        return Text(string(block, kind)), notes
+    if kind == "image_url" and (url := optional_str(block, kind, "url")):
+        notes.function = extras(block[kind], ("url",))
+        return media_at(url, "image/*"), notes
+    if kind == "document" and type(data := dig(block, kind, "data")) in (dict, str):
+        notes.function, notes.structured = extras(block[kind], ("data",)), True
+        return Text(jsontext.dump(data)), notes
+    return Native(kind), PartNotes(block=block)
+
+
+def citations_of(citation: Json) -> list[Citation]:
+    """Each source, with the passage that it supports. A document's fields are the application's own."""
+    sources, passage = citation.get("sources"), optional_str(citation, "text")
+    found = []
+    for source in sources if type(sources) is list and sources else [None]:
+        fields = dig(source, "document") or dig(source, "tool_output")
+        title = optional_str(fields, "title") or optional_str(source, "id")
+        found.append(Citation(optional_str(fields, "url"), title, passage))
+    return found
+
+
+def block_of(part: Part, notes: PartNotes) -> Json:
+    """The content block of a part, or for a call its entry in `tool_calls`."""
+    block: Json = {}
+    if isinstance(part, Text):
+        data = json_in(part.text, (dict, str)) if notes.structured else None
+        block = {"type": "text", "text": part.text}
+        if data is not None:
+            block = {"type": "document", "document": {"data": data} | notes.function}
+    elif isinstance(part, Reasoning):
+        block = {"type": "thinking", "thinking": part.display_text()}
+    elif isinstance(part, Media):
+        block = {"type": "image_url", "image_url": {"url": url_of(part)} | notes.function}
+    elif isinstance(part, ToolUse):
+        function = {"name": part.name, "arguments": part.arguments} | notes.function
+        block = {"id": part.id, "type": "function", "function": function}
+    return block | notes.block

@@ -1,0 +1,36 @@
+"""What the Gemini wire keeps in `state`.
+
+A signature becomes a `Reasoning` just before the part that brought it, except on a thought, which holds its own.
+"""
+
+from typing import Any, Literal
+
+from ...model.parts import Part, ToolUse
+from ..base.notes import BasePartNotes, BaseTurnNotes
+
+
+class PartNotes(BasePartNotes, kw_only=True):
+    # The wire part's fields that ours does not hold, or all of them for a `Native`.
+    part: dict[str, Any] = {}
+    # The same for the object inside the wire part: a call's or a result's, and a medium's. Null leaves a field out.
+    call: dict[str, Any] = {}
+    media: dict[str, Any] = {}
+    # On a server's call: the wire part's kind.
+    key: Literal["toolCall", "executableCode"] | None = None
+    # On a call: a signature came with it.
+    signed: bool = False
+    # On a signature: no other part of ours came with it.
+    alone: bool = False
+
+    def fits(self, part: Part) -> bool:
+        return not (isinstance(part, ToolUse) and part.server) or self.key is not None
+
+
+class TurnNotes(BaseTurnNotes, kw_only=True, rename="camel"):
+    """The candidate's extras. Only the token ever goes back."""
+
+    grounding_metadata: Any = None
+    citation_metadata: Any = None
+    url_context_metadata: Any = None
+    finish_message: Any = None
+    continuation_token: Any = None

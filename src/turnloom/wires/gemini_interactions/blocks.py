@@ -1,0 +1,53 @@
+"""Parts to an interaction's steps and content, and a piece of input to a part. `steps.py` reads the model's steps."""
+
+from ...model.parts import Media, Native, Part, Reasoning, Summary, Text, ToolUse
+from ..base.fields import Json, blob, extras, optional_str, string
+from ..base.media import base64_of
+from .notes import PartNotes
+
+MEDIA_KINDS = ("image", "audio", "video", "document")
+
+
+def input_part_of(content: Json) -> tuple[Text | Media | Native, PartNotes]:
+    kind = string(content, "type")
+    if kind == "text":
+        return Text(string(content, "text")), PartNotes(content=extras(content, ("type", "text")))
+    data, url = blob(optional_str(content, "data") or "") or None, optional_str(content, "uri")
+    if kind not in MEDIA_KINDS or bool(data) == bool(url) or ("data" in extras(content, ()) and not data):
+        return Native(kind), PartNotes(content=content)
+    media = Media(string(content, "mime_type") or any_type_of(kind), data, url)
+    typed = ("data", "uri", "mime_type", "type" if kind_of(media) == kind else "")
+    return media, PartNotes(content=extras(content, typed))
+
+
+def content_of(part: Part, notes: PartNotes) -> Json:
+    content: Json = {}
+    if isinstance(part, Text):
+        content = {"type": "text", "text": part.text}
+    elif isinstance(part, Media):
+        media_type = {} if part.media_type.endswith("/*") else {"mime_type": part.media_type}
+        content = {"type": kind_of(part), **media_type} | ({"uri": part.url} if part.url else {"data": base64_of(part)})
+    return content | notes.content
+
+
+def step_of(part: Part, notes: PartNotes) -> Json | None:
+    """The step of a thought, a call or a native step, or `None` for what is content of the model's output."""
+    if isinstance(part, Reasoning):
+        texts = part.text.parts if isinstance(part.text, Summary) else (part.display_text(),)
+        summary = [{"type": "text", "text": text} for text in texts if text] + notes.summary
+        thought = {"type": "thought", "signature": part.signature, "summary": summary or None}
+        return extras(thought, ()) | notes.step
+    if isinstance(part, ToolUse) and part.server:
+        return notes.step | {"id": part.id} | ({"arguments": part.input} if part.input else {})
+    if isinstance(part, ToolUse):
+        return {"type": "function_call", "id": part.id, "name": part.name, "arguments": part.input} | notes.step
+    return dict(notes.step) if isinstance(part, Native) and not notes.content else None
+
+
+def kind_of(media: Media) -> str:
+    kind = media.media_type.partition("/")[0]
+    return kind if kind in MEDIA_KINDS else "document"
+
+
+def any_type_of(kind: str) -> str:
+    return "application/*" if kind == "document" else f"{kind}/*"

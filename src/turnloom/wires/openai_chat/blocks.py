@@ -1,0 +1,141 @@
+"""A Chat message's list entries (content chunks, calls and reasoning) to parts, and back."""
+
+from ...model.parts import Media, Native, Part, Plain, Reasoning, Redacted, Summary, Text, ToolUse
+from ..base.fields import Json, blob, dig, extras, mappings, optional_str, string
+from ..base.media import base64_of, file_name, media_at, type_of_url, url_of
+from ..base.profile import Profile
+from .notes import PartNotes, SignatureField
+
+PLAIN_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+# Where a signature may stand in a call.
+SIGNATURE_PATHS: dict[SignatureField, tuple[str, ...]] = {
+    "extra_content": ("google", "thought_signature"),
+    "provider_specific_fields": ("thought_signature",),
+}
+
+
+# Content
+
+
+def input_part_of(chunk: Json, profile: Profile) -> tuple[Text | Media | Native, PartNotes]:
+    kind = string(chunk, "type")
+    if kind == "text":
+        return Text(string(chunk, kind)), PartNotes(entry=extras(chunk, ("type", kind)))
+    notes = PartNotes(entry=extras(chunk, ("type", kind, "document_name")))
+    media = _media_of(kind, chunk, notes)
+    # Dialects encode media in many ways. One that we would encode differently is kept as it is.
+    if media is not None and _is_same_chunk(chunk_of(media, notes, profile), chunk):
+        return media, notes
+    return Native(kind), PartNotes(entry=chunk)
+
+
+def chunk_of(part: Part, notes: PartNotes, profile: Profile) -> Json:
+    chunk: Json = {"type": "text", "text": part.text} if isinstance(part, Text) else {}
+    if isinstance(part, Media):
+        chunk = _media_chunk(part, notes.nested, for_mistral=profile.media_chunks == "mistral")
+    return chunk | notes.entry if notes.entry else chunk
+
+
+def _media_of(kind: str, chunk: Json, notes: PartNotes) -> Media | None:
+    value = chunk.get(kind)
+    inner = value if type(value) is dict else {"data" if kind == "input_audio" else "url": value}
+    url = optional_str(inner, "url") or optional_str(inner, "file_data")
+    notes.nested = extras(inner, ("url", "data", "file_data", "filename"))
+    if kind == "input_audio":
+        data, format = blob(optional_str(inner, "data") or ""), optional_str(inner, "format") or "mp3"
+        if format in AUDIO_FORMATS.values():
+            notes.nested.pop("format", None)
+        return Media("audio/mpeg" if format == "mp3" else f"audio/{format}", data) if data else None
+    if url and kind in ("image_url", "video_url"):
+        return media_at(url, f"{kind.removesuffix('_url')}/*")
+    if url and kind in ("file", "document_url"):
+        name = optional_str(inner, "filename") or optional_str(chunk, "document_name")
+        notes.nested |= {} if name or kind != "file" else {"filename": None}
+        return media_at(url, type_of_url(name or url, "application/pdf"), name)
+    return None
+
+
+def _media_chunk(media: Media, nested: Json, *, for_mistral: bool) -> Json:
+    kind = media.media_type.partition("/")[0]
+    if kind in ("image", "video"):
+        return {"type": f"{kind}_url", f"{kind}_url": {"url": url_of(media)} | nested}
+    if kind == "audio" and media.data is not None:
+        audio = {"data": base64_of(media), "format": AUDIO_FORMATS.get(media.media_type)} | nested
+        return {"type": "input_audio", "input_audio": audio["data"] if for_mistral else audio}
+    if for_mistral:
+        return extras({"type": "document_url", "document_url": url_of(media), "document_name": media.name}, ())
+    return {"type": "file", "file": extras({"filename": file_name(media), "file_data": url_of(media)} | nested, ())}
+
+
+def _is_same_chunk(ours: Json, theirs: Json) -> bool:
+    given = {key: extras(value, ()) if type(value) is dict else value for key, value in extras(theirs, ()).items()}
+    return ours == given or ours == given | {"image_url": {"url": given.get("image_url")}}
+
+
+# Calls
+
+
+def signatures_in(call: Json) -> dict[SignatureField, str]:
+    found = {field: optional_str(call, field, *path) for field, path in SIGNATURE_PATHS.items()}
+    return {field: signature for field, signature in found.items() if signature}
+
+
+def unknown_fields_of(call: Json) -> Json:
+    """A call's fields that no part holds. This takes the signatures out of `call`."""
+    rest = extras(call, ("index", "id", "type", "function", "custom"))
+    for field, path in SIGNATURE_PATHS.items():
+        holder = dig(rest.get(field), *path[:-1])
+        if type(holder) is dict and holder.pop(path[-1], None) and not holder and len(rest[field]) <= len(path) - 1:
+            del rest[field]
+    return rest
+
+
+def call_block(call: ToolUse, notes: PartNotes) -> Json:
+    kind, key = ("custom", "input") if isinstance(call.input, str) else ("function", "arguments")
+    return {"id": call.id, "type": kind, kind: {"name": call.name, key: call.arguments, **notes.nested}, **notes.call}
+
+
+def put_signature(holder: Json, field: SignatureField, signature: str) -> None:
+    *path, key = field, *SIGNATURE_PATHS[field]
+    for step in path:
+        if type(holder.get(step)) is not dict:
+            holder[step] = {}
+        holder = holder[step]
+    holder[key] = signature
+
+
+# Reasoning
+
+
+def reasoning_of(field: str, entry: Json, provider: str) -> tuple[Reasoning | Native, PartNotes]:
+    """An entry of OpenRouter's `reasoning_details` or LiteLLM's `thinking_blocks`, or Mistral's thinking chunk."""
+    kind = optional_str(entry, "type") or ("reasoning.text" if field == "reasoning_details" else "thinking")
+    if kind in ("reasoning.encrypted", "redacted_thinking"):
+        id = optional_str(entry, "id") if field == "reasoning_details" else None
+        hidden = Reasoning(provider, id, encrypted=string(entry, "data"), text=Redacted())
+        return hidden, PartNotes(field=field, entry=extras(entry, ("data", "id" if id else "")))
+    key = kind.removeprefix("reasoning.")
+    pieces = [{"text": string(entry, key)}] if type(entry.get(key)) is not list else mappings(entry, key)
+    if key not in ("text", "summary", "thinking") or any(extras(piece, ("type", "text")) for piece in pieces):
+        return Native(kind), PartNotes(field=field, entry=entry)
+    text = "".join(string(piece, "text") for piece in pieces)
+    readable = Summary((text,)) if key == "summary" else Plain(text) if text else None
+    reasoning = Reasoning(provider, signature=string(entry, "signature") or None, text=readable)
+    return reasoning, PartNotes(
+        field=field, entry=extras(entry, (key, "signature", "type" if field == "content" else ""))
+    )
+
+
+def reasoning_entry(field: str, part: Reasoning, notes: PartNotes) -> Json:
+    text, signature = part.display_text() or "", {"signature": part.signature} if part.signature else {}
+    if field == "content":
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}], **signature, **notes.entry}
+    if field == "thinking_blocks":
+        block = {"type": "thinking", "thinking": text, **signature}
+        return ({"type": "redacted_thinking", "data": part.encrypted} if part.encrypted else block) | notes.entry
+    id = {"id": part.item_id} if part.item_id else {}
+    if part.encrypted is not None:
+        return {"type": "reasoning.encrypted", "data": part.encrypted, **id, **signature, **notes.entry}
+    key = "summary" if isinstance(part.text, Summary) else "text"
+    return {"type": f"reasoning.{key}", key: text, **id, **signature, **notes.entry}

@@ -1,0 +1,249 @@
+"""What is known of each provider and model family, as one table.
+
+A row applies where its wires, providers and models all match, and overrides the rows above it. A row that names models
+is skipped when the model is unknown. `base/profile.py` says what each fact means. No fact here was tried on a hosted
+provider: "accepted requests" are those in public projects' test data, and "reports" are public bug reports.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .base.profile import IdFormat, Pattern, Profile
+
+# Other names that people give a provider, in lower case and without punctuation.
+ALIASES = {
+    "google": "gemini",
+    "vertexai": "vertex",
+    "googlevertex": "vertex",
+    "aws": "bedrock",
+    "awsbedrock": "bedrock",
+    "amazonbedrock": "bedrock",
+    "azureopenai": "azure",
+    "moonshot": "kimi",
+    "moonshotai": "kimi",
+    "mistralai": "mistral",
+    "githubcopilot": "copilot",
+    "codex": "chatgpt",
+}
+
+# Model families, as regular expressions that are searched for in a model's name, in lower case.
+CLAUDE = r"claude|anthropic"
+GEMINI = r"gemini"
+GPT = r"gpt-(?!oss)|(?<![a-z0-9])o[1-9](?![a-z0-9])|codex"
+MISTRAL = r"(?:mi[sx]|mini?s|devs|codes|magis|pix|vox)tral"
+_VENDORS = {"claude": "anthropic", GEMINI: "gemini", GPT: "openai", "command|c4ai": "cohere"}
+_CLAUDE_TO_4_5 = r"claude-(?:[a-z]+-)?(?:[1-3]|4(?![.-][6-9](?!\d)))(?!\d)"
+_CLAUDE_FROM_4_6 = r"claude-(?:[a-z]+-)?(?:4[.-][6-9]|[5-9])(?!\d)|claude-mythos"
+_CLAUDE_TO_4_7 = r"claude-(?:[a-z]+-)?(?:[1-3]|4(?![.-][89](?!\d)))(?!\d)"
+_GEMINI_TO_2 = r"gemini-[12]\b"
+_GEMINI_FROM_3 = r"gemini-[3-9]"
+_GPT_FROM_5_6 = r"gpt-(?:5\.[6-9]|[6-9])"
+_MISTRAL_3 = r"mistral-large-3|ministral-3"
+
+_ANTHROPIC, _RESPONSES, _CHAT, _BEDROCK = "anthropic", "openai-responses", "openai-chat", "bedrock"
+_GEMINI_WIRES = "gemini gemini-interactions"
+_OPENAI_WIRES = f"{_RESPONSES} {_CHAT}"
+_CLAUDE_HOSTS = "anthropic bedrock vertex foundry azure"
+_LOCAL_SERVERS = "vllm llamacpp ollama lmstudio sglang mistralrs mlx"
+
+
+class Row(Struct, frozen=True):
+    source: str
+    wires: tuple[str, ...]
+    providers: tuple[str, ...]
+    models: str
+    facts: dict[str, Any]
+
+
+def _row(source: str, wires: str = "", providers: str = "", models: str = "", **facts: Any) -> Row:
+    return Row(source, tuple(wires.split()), tuple(providers.split()), models, facts)
+
+
+def _ids(safe: str, template: str = IdFormat().template) -> IdFormat:
+    return IdFormat(re.compile(safe, re.ASCII), template)
+
+
+# fmt: off
+TABLE = (
+    _row("These answer with the name that was asked for, in recorded traffic",
+         providers="anthropic openai gemini vertex bedrock openrouter vercelgateway", exact_model_names=True),
+
+    _row("Each vendor's 400 message, in reports", f"{_ANTHROPIC} gemini {_BEDROCK}",
+         "anthropic gemini vertex bedrock", no_messages=False),
+
+    # Anthropic Messages
+
+    _row("The Messages API reference, which other servers of the wire follow loosely", _ANTHROPIC,
+         call_ids=_ids(r"[\w-]{1,80}", "toolu_{digest:.24}"), system_in_place=None, assistant_last=None,
+         cache_mark="cache_control", cache_lifetimes=("5m", "1h"), schema_dialect="anthropic",
+         media_in_errors=None, space_ends_prefill=None),
+    _row("Claude's 400 messages, in reports and in published live tests", _ANTHROPIC, _CLAUDE_HOSTS,
+         enforced_call_ids=Pattern(max_length=10_000), repeated_call_ids=False,
+         enforced_tool_names=Pattern(max_length=128), repeated_tool_names=False, unpaired_calls=False,
+         blank_text=False, empty_messages=False, validates_fields=True, unsigned_reasoning=False,
+         mislabelled_images=False, media_in_errors=False, space_ends_prefill=False, signatures_bind_prefix=True),
+    _row("The AI SDK's providers for these hosts download every URL", _ANTHROPIC, "bedrock vertex", media_urls=None),
+    _row("Anthropic's list of the models that honour the role, as pydantic-ai 2.82 has it", _ANTHROPIC,
+         "anthropic bedrock vertex", r"claude-(?:opus-4[.-]8|opus-5|fable-5|mythos-5)", system_in_place=True),
+    _row("pydantic-ai 2.82, checked live there", _ANTHROPIC, _CLAUDE_HOSTS, _CLAUDE_TO_4_7, system_in_place=False),
+    _row("llama.cpp's server README, and a local run", _ANTHROPIC, "llamacpp",
+         assistant_last=True, prefill="plain", repeats_prefill=True),
+
+    # Bedrock Converse. With no model, requests take the form that Claude accepts.
+
+    _row("botocore's service model, and Converse's 400 messages in reports", _BEDROCK,
+         enforced_call_ids=Pattern("A-Za-z0-9_.:-"), repeated_call_ids=False, enforced_tool_names=Pattern(),
+         enforced_called_names=Pattern(), repeated_tool_names=False, unpaired_calls=False, blank_text=False,
+         empty_messages=False, validates_fields=True, system_in_place=False, assistant_first=None,
+         assistant_last=None, mislabelled_images=False, space_ends_prefill=None, cache_mark="cache_point",
+         cache_lifetimes=("5m", "1h"), schema_dialect="anthropic", signatures_bind_prefix=True),
+    _row("pydantic-ai 2.82's Bedrock profiles: only Claude and Nova cache", _BEDROCK,
+         models=r"llama|mistral|pixtral|titan|cohere\.|ai21\.|writer\.|deepseek|qwen|gemma|gpt-oss",
+         cache_marks=None, signatures_bind_prefix=False),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=CLAUDE, assistant_first=True,
+         unsigned_reasoning=False, files_after_results=False, media_in_errors=None, space_ends_prefill=False),
+    _row("pydantic-ai 2.82's Bedrock profiles; langchain-aws on cache points", _BEDROCK, models=r"nova",
+         assistant_first=False, assistant_last=True, files_in_results=None, cache_mark_beside_results=None,
+         cache_lifetimes=("5m",), strict_tools=None, signatures_bind_prefix=False),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=r"llama|pixtral|cohere\.|ai21\.|writer\.|palmyra",
+         assistant_first=False, strict_tools=None),
+    _row("Reports of 400s for reasoning in a request, langchain-aws#401 among them", _BEDROCK,
+         models=r"llama|pixtral|titan|cohere\.|ai21\.|deepseek\.r1", reasoning=None),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=MISTRAL,
+         text_after_results=None, files_after_results=None, images_in_results=None),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=_MISTRAL_3,
+         text_after_results=True, assistant_first=True),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=r"llama|pixtral|writer\.|palmyra",
+         text_after_results=False, files_after_results=False),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=r"writer\.|palmyra", result_status=None),
+    _row("pydantic-ai 2.82's Bedrock profiles", _BEDROCK, models=r"qwen|kimi|moonshot",
+         assistant_first=True, images_in_results=None, files_in_results=None),
+
+    # Claude, on both of its wires
+
+    _row("Anthropic's guide to prefilling", f"{_ANTHROPIC} {_BEDROCK}", _CLAUDE_HOSTS, _CLAUDE_TO_4_5,
+         assistant_last=True),
+    _row("Anthropic's guide to prefilling", _ANTHROPIC, _CLAUDE_HOSTS, _CLAUDE_TO_4_5, prefill="plain"),
+    _row("Reports of a 400 for a prefill", f"{_ANTHROPIC} {_BEDROCK}", _CLAUDE_HOSTS, _CLAUDE_FROM_4_6,
+         assistant_last=False),
+
+    # OpenAI Responses and Chat
+
+    _row("The openai SDK's types, which other servers of the wires follow loosely", _OPENAI_WIRES,
+         schema_dialect="openai"),
+    _row("OpenAI's 400 messages, in reports", _OPENAI_WIRES, "openai",
+         enforced_tool_names=Pattern(max_length=128), enforced_called_names=Pattern(max_length=128),
+         unpaired_calls=False, validates_fields=True),
+    _row("The openai SDK's PromptCacheOptions", _OPENAI_WIRES, "openai azure", _GPT_FROM_5_6,
+         cache_mark="breakpoint", cache_lifetimes=("30m", "12h")),
+    _row("OpenAI's 400 messages, in reports", _RESPONSES, "openai azure chatgpt",
+         enforced_call_ids=Pattern(r"\s\S"), max_item_id=64, unpaired_calls=False, unsigned_reasoning=False,
+         raw_reasoning=False, lone_reasoning=False),
+    _row("hermes-agent#27038: it issues ids that it then refuses", _RESPONSES, "copilot", max_item_id=64),
+    _row("pydantic-ai 2.82", _RESPONSES, "deepseek", message_between_calls=None),
+
+    _row("A tool message holds only text, in the openai SDK's types", _CHAT,
+         call_ids=_ids(r"[\w-]{1,40}"), images_in_results=None, files_in_results=None),
+    _row("OpenAI's 400 messages, in reports", _CHAT, "openai",
+         enforced_call_ids=Pattern(r"\s\S", 40), enforced_tool_names=Pattern(), reasoning_field=None),
+    _row("OpenAI's 400 messages, in reports", _CHAT, "azure", GPT, unpaired_calls=False),
+    _row("DeepSeek's and Xiaomi's guides to thinking", _CHAT, "deepseek xiaomi",
+         reasoning_field="reasoning_content", reasoning_needed_on="calls"),
+    _row("DeepSeek's guide to prefix completion; openclaw#73417", _CHAT, "deepseek",
+         reasoning_needed_on="all", unpaired_calls=False, assistant_last=None, prefill="prefix"),
+    _row("DeepSeek's 400 message, in reports", _CHAT, "deepseek", r"reasoner|v4", missing_reasoning=False),
+    _row("Kimi's guides; llmgateway#2093: an empty field counts as missing", _CHAT, "kimi",
+         reasoning_field="reasoning_content", reasoning_needed_on="calls", reasoning_placeholder=" ",
+         call_ids=_ids(r"functions\.[\w.-]+:\d+", "functions.{name}:{number}"), prefill="partial",
+         unpaired_calls=False, empty_messages=False),
+    _row("Kimi's 400 message, in reports", _CHAT, "kimi", r"k2\.[5-9]|thinking|k[3-9]", missing_reasoning=False),
+    _row("The field that each one streams", _CHAT, "zai xai llamacpp", reasoning_field="reasoning_content"),
+    _row("MiniMax's API reference", _CHAT, "minimax", signed_reasoning_field="reasoning_details"),
+    _row("The openrouter SDK's types", _CHAT, "openrouter",
+         reasoning_field="reasoning", signed_reasoning_field="reasoning_details", reasoning_mirrors=False,
+         cache_mark="cache_control", cache_lifetimes=("5m", "1h")),
+    _row("LiteLLM's types", _CHAT, "litellm",
+         reasoning_field="reasoning_content", signed_reasoning_field="thinking_blocks",
+         cache_mark="cache_control", cache_lifetimes=("5m", "1h")),
+    _row("The groq SDK's types, and both providers' 400 messages in reports", _CHAT, "groq cerebras",
+         reasoning_field="reasoning", refused_fields=("reasoning_content",), reasoning_mirrors=False,
+         unknown_fields=False),
+    _row("pydantic-ai 2.82", _CHAT, "ollama", reasoning_field="reasoning"),
+    _row("pydantic-ai 2.82", _CHAT, "copilot", reasoning_field="reasoning_text"),
+    _row("vLLM's server reference", _CHAT, "vllm", reasoning_mirrors=False, prefill="continue_final_message"),
+    _row("llama.cpp's server README, and a local run", _CHAT, "llamacpp", prefill="plain", repeats_prefill=True),
+    _row("Reports of a 400 for roles that do not alternate", _CHAT, "perplexity",
+         repeated_turns=None, repeated_user_messages=None, assistant_first=None, assistant_last=None,
+         system_in_place=None),
+    _row("A local server applies the model's chat template, and many take only a first system message",
+         _OPENAI_WIRES, _LOCAL_SERVERS, system_in_place=None),
+    _row("Rapid-MLX#1543", _CHAT, models=r"qwen-?3\.[5-9]|gemma", system_in_place=None),
+    _row("Gemma's chat template", _CHAT, models=r"gemma",
+         repeated_turns=None, repeated_user_messages=None, assistant_first=None),
+    _row("hermes-agent#20154: Mistral's tokenizer checks these on any host", _CHAT, models=MISTRAL,
+         call_ids=_ids(r"[A-Za-z0-9]{9}", "{digest:.9}"), text_after_results=None, files_after_results=None,
+         system_in_place=None, repeated_turns=None),
+    _row("The mistralai SDK's types, and reports. Accepted requests break the rules on ids and on results", _CHAT,
+         "mistral", call_ids=_ids(r"[A-Za-z0-9]{9}", "{digest:.9}"), text_after_results=None,
+         files_after_results=None, system_in_place=None, repeated_turns=None, assistant_last=False,
+         prefill="prefix", repeats_prefill=True, empty_messages=False, unpaired_calls=False,
+         reasoning_field="content", signed_reasoning_field="content", unknown_fields=False, media_chunks="mistral"),
+    _row("A gateway passes these on to Claude", _CHAT, models=CLAUDE,
+         mislabelled_images=None, space_ends_prefill=None),
+    _row("A gateway passes a prefill on to Claude", _CHAT, models=_CLAUDE_FROM_4_6, assistant_last=None),
+    _row("Google's guide to thought signatures", _CHAT, "gemini vertex",
+         reasoning_field=None, unsigned_calls=None, assistant_last=None),
+
+    # Gemini
+
+    _row("The google-genai SDK's types, and Gemini's 400 messages in reports", _GEMINI_WIRES,
+         call_ids=_ids(r"[\w.:-]{1,64}"), unsigned_calls=None, assistant_last=None),
+    _row("The google-genai SDK's types; gemini-cli#19436: Gemini 2 takes no media in a result", "gemini",
+         tool_names=Pattern("A-Za-z0-9_.:-", 128, "A-Za-z_"), system_in_place=False,
+         images_in_results=None, files_in_results=None),
+    _row("Gemini's 400 messages, in reports", "gemini", "gemini vertex",
+         enforced_tool_names=Pattern("A-Za-z0-9_.:-", 128, "A-Za-z_"), repeated_tool_names=False,
+         empty_messages=False, validates_fields=True),
+    _row("Google's guide to function calling", "gemini", models=_GEMINI_FROM_3,
+         images_in_results=True, files_in_results=True),
+    _row("gemini-cli#19436", "gemini", "gemini vertex", _GEMINI_TO_2, images_in_results=False, files_in_results=False),
+    _row("Google's guide to thought signatures", f"{_GEMINI_WIRES} {_CHAT}", "gemini vertex", _GEMINI_FROM_3,
+         unsigned_calls=False),
+    _row("Accepted requests", "gemini", models=_GEMINI_TO_2, assistant_last=True),
+    _row("Reports of a 400 for a prefill", "gemini", "gemini vertex", r"gemini-(?:3\.[6-9]|[4-9])",
+         assistant_last=False),
+    _row("pydantic-ai 2.82", "gemini", "vertex", bare_signatures=None, foreign_call_ids=None),
+
+    # Cohere
+
+    _row("The cohere SDK's types; vercel/ai#5794; pydantic-ai 2.82", "cohere",
+         text_beside_calls=False, empty_messages=False,
+         assistant_last=None, images_in_results=False, files_in_results=False),
+)
+# fmt: on
+
+
+def canonical_name(provider: str) -> str:
+    """Case and punctuation do not count, so that "Z.ai" and "llama.cpp" are found."""
+    name = re.sub(r"[^a-z0-9]", "", provider.lower())
+    return ALIASES.get(name, name)
+
+
+def vendor_of_model(model: str) -> str | None:
+    """The vendor whose own API takes this name. A gateway's names have a slash."""
+    found = (vendor for family, vendor in _VENDORS.items() if re.match(family, model.lower()))
+    return None if "/" in model else next(found, None)
+
+
+@lru_cache(maxsize=256)
+def profile_of(wire: str, provider: str, model: str | None = None) -> Profile:
+    name, facts = canonical_name(provider), dict[str, Any]()
+    for row in TABLE:
+        in_scope = (not row.wires or wire in row.wires) and (not row.providers or name in row.providers)
+        if in_scope and (not row.models or (model and re.search(row.models, model.lower()))):
+            facts |= row.facts
+    return replace(Profile(), **facts)
