@@ -1,8 +1,7 @@
 """Assembles LLM provider streams into live events, storable turns and the next request."""
 
 from .assembler import Assembler, assemble
-from .model.requests import Change, Request
-from .model.errors import Failure, MisuseError, RenderError, StorageError, TurnloomError
+from .model.errors import Failure, MisuseError, ParseError, RenderError, StorageError, TurnloomError
 from .model.events import (
     Event,
     PartFinished,
@@ -28,11 +27,15 @@ from .model.parts import (
     ToolResult,
     ToolUse,
 )
+from .model.requests import Change, ParsedRequest, Problem, Request
 from .model.storage import dumps, loads
+from .model.tools import Tool
 from .model.turns import History, Message, Role, StopReason, Turn, TurnError, Usage
 from .recording.playback import Recording
 from .recording.transport import PlaybackTransport
-from .replay.render import render
+from .replay.check import check_request
+from .replay.parse import parse_request
+from .replay.render import render, sdk_arguments
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
 from .streams.sync import Stream, stream
@@ -51,11 +54,14 @@ __all__ = [
     "Message",
     "MisuseError",
     "Native",
+    "ParseError",
+    "ParsedRequest",
     "Part",
     "PartFinished",
     "PartStarted",
     "Plain",
     "PlaybackTransport",
+    "Problem",
     "Reasoning",
     "ReasoningDelta",
     "ReasoningState",
@@ -71,6 +77,7 @@ __all__ = [
     "Text",
     "TextDelta",
     "ThinkTags",
+    "Tool",
     "ToolInputDelta",
     "ToolResult",
     "ToolUse",
@@ -83,9 +90,12 @@ __all__ = [
     "aconnect",
     "assemble",
     "astream",
+    "check_request",
     "connect",
     "dumps",
     "loads",
+    "parse_request",
     "render",
+    "sdk_arguments",
     "stream",
 ]

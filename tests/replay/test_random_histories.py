@@ -11,7 +11,6 @@ import turnloom as tl
 
 from ..support.later_wires import encode
 from ..support.specimens import SECRET, SPECIMENS
-from .rules import RULES
 from .sdk_types import check_types, conforms
 
 BODIES = [(wire, provider, encode(events, wire)) for wire, provider, events in SPECIMENS.values()]
@@ -101,7 +100,9 @@ def test_every_rendering_obeys_the_providers_rules(wire, provider):
     for history, _ in HISTORIES:
         before = copy.deepcopy(history)
         request = tl.render(history, wire, provider)
-        names = iter(RULES[wire](request.body, provider))
+        assert tl.check_request(request.body, wire, provider) == []
+        sent_turns = tl.parse_request(request.body, wire, provider).history
+        names = (part.name for item in sent_turns for part in item.parts if isinstance(part, tl.ToolUse))
         check_types(request.body, wire, provider)
         turns = [item for item in history if isinstance(item, tl.Turn)]
         assert all(call.name in names for turn in turns for call in turn.tool_calls), "a call was lost"

@@ -1,9 +1,12 @@
 """Every wire, by name."""
 
+from typing import Any
+
 from ..model.errors import MisuseError
 from . import anthropic, bedrock, cohere, gemini, gemini_interactions, openai_chat, openai_responses
-from .base.fields import Json
+from .base.fields import Json, optional_str
 from .base.wire import Wire
+from .providers import vendor_of_model
 
 _FOLDERS = (anthropic, openai_responses, openai_chat, gemini, gemini_interactions, bedrock, cohere)
 WIRES: dict[str, Wire] = {folder.WIRE.name: folder.WIRE for folder in _FOLDERS}
@@ -23,3 +26,17 @@ def wire_of(event: Json) -> Wire | None:
 def likely_wire_of_error(event: Json) -> Wire:
     """A stream that is only an error names no wire, but a turn needs one."""
     return next(wire for wire in WIRES.values() if wire.reader.recognises_error(event))
+
+
+def wire_of_request(body: Json | list[Any]) -> Wire | None:
+    """The wire of a request, or of a bare list of messages, if it can be told."""
+    candidates = [wire for wire in WIRES.values() if isinstance(body, list) or wire.history_key in body]
+    found = [w for w in candidates if w.parser.recognises({w.history_key: body} if isinstance(body, list) else body)]
+    if len(candidates) == 1:
+        return candidates[0]
+    if not found and isinstance(body, dict):
+        vendor = vendor_of_model(optional_str(body, "model") or "")
+        found = [wire for wire in candidates if wire.vendor == vendor]
+    if len(found) > 1:
+        found = [wire for wire in found if not any(other.name in wire.yields_to for other in found)]
+    return found[0] if len(found) == 1 else None

@@ -1,0 +1,106 @@
+"""Parses Anthropic Messages requests."""
+
+from ...model.parts import Native, Part, Reasoning, ToolResult, ToolUse
+from ..base.cursor import one_of, required
+from ..base.fields import Json, WrongType, extras, optional_str, string
+from ..base.notes import ToolNotes
+from ..base.parser import Parser, blocks_in, objects_in
+from .blocks import OUTPUT_ONLY, input_part_of, part_of
+from .notes import PartNotes, TurnNotes
+
+# Programs often append a whole response to their messages.
+_RESPONSE_FIELDS = ("id", "type", "model", "usage", "stop_reason", "stop_sequence", "stop_details", "container", "name")
+_OWN_BLOCKS = ("tool_use", "tool_result", "server_tool_use", "redacted_thinking")
+
+
+class AnthropicParser(Parser):
+    turn_notes, part_notes = TurnNotes, PartNotes
+
+    @staticmethod
+    def recognises(body: Json) -> bool:
+        system = body.get("system")
+        if type(system) is str or any("type" in block for block in objects_in(system)) or "anthropic_version" in body:
+            return True
+        if any("input_schema" in tool for tool in objects_in(body.get("tools"))):
+            return True
+        return any(
+            block.get("type") in _OWN_BLOCKS or ("type" in block and ("source" in block or "signature" in block))
+            for block in blocks_in(body)
+        )
+
+    def parse(self, body: Json) -> None:
+        if body.get("system"):
+            self.add_message("system", [self._system_part(block) for block in self.blocks(body, "system")])
+        messages, held = body["messages"], list[Part]()
+        for at, message in enumerate(self.each(body, "messages")):
+            role, rest = one_of(message, "role", "user", "assistant", "system"), extras(message, ("role", "content"))
+            if message.get("content") is None:
+                self.repair('the message had no "content"')
+            rest = self.without_refused(rest, _RESPONSE_FIELDS if self.profile.validates_fields else ())
+            if role == "system":
+                if at == 0:
+                    self.repair("a system message that opens the conversation is sent in the system field")
+                self.add_message(
+                    role, [self._system_part(block) for block in self.blocks(message, "content")], message=rest
+                )
+            elif role == "user":
+                self.add_message(
+                    role, [self._user_part(block) for block in self.blocks(message, "content")], message=rest
+                )
+            else:
+                held += [self._assistant_part(block) for block in self.blocks(message, "content")]
+                goes_on = at + 1 < len(messages) and optional_str(messages[at + 1], "role") == role
+                # The API joins assistant messages in a row, so results after the last may answer calls in any.
+                if not (goes_on and any(isinstance(part, ToolUse) and not part.server for part in held)):
+                    paused = goes_on or (at + 1 == len(messages) and _awaits_server(held, body))
+                    self.add_turn(held, "pause" if paused else None, message=rest)
+                    held = []
+        for tool in self.each(body, "tools"):
+            if (string(tool, "type") or "custom") == "custom":
+                notes = ToolNotes(fields=extras(tool, ("type", "name", "description", "input_schema", "strict")))
+                self.add_tool(required(tool, "name"), tool, "input_schema", notes, tool.get("strict"))
+            else:
+                self.add_native_tool(tool["type"], tool)
+        for key in ("system", "messages", "tools"):
+            body.pop(key, None)
+
+    def _system_part(self, block: Json) -> Part:
+        if required(block, "type") == "text":
+            return self.noted(*input_part_of(block))
+        return self.noted(Native(block["type"]), PartNotes(block=block))
+
+    def _user_part(self, block: Json) -> Part:
+        kind = required(block, "type")
+        if kind in ("tool_use", "thinking", "redacted_thinking"):
+            raise WrongType("type", "a block that a user message can hold")
+        if kind != "tool_result":
+            return self.noted(*input_part_of(block))
+        id, content = required(block, "tool_use_id"), block.get("content")
+        if content is not None and type(content) is not str:
+            content = tuple(self.noted(*input_part_of(_typed(inner))) for inner in self.blocks(block, "content"))
+        notes = PartNotes(block=extras(block, ("type", "tool_use_id", "content", "is_error")))
+        return self.noted(ToolResult(id, content or "", self.flag(block, "is_error")), notes)
+
+    def _assistant_part(self, block: Json) -> Part:
+        kind = required(block, "type")
+        if kind == "tool_result":
+            raise WrongType("type", "a block that an assistant message can hold")
+        part, notes = part_of(block, self.provider)
+        if isinstance(part, ToolUse):
+            part = self.call_from_value(required(block, "id"), required(block, "name"), part.input, server=part.server)
+        elif isinstance(part, Reasoning) and kind == "thinking" and block.get("thinking") is None:
+            self.repair('a thinking block had no "thinking"')
+        if any(block.get(key) is not None for key in OUTPUT_ONLY):
+            self.repair("a field that only a response has is left out")
+        return self.noted(part, notes)
+
+
+def _typed(block: Json) -> Json:
+    required(block, "type")
+    return block
+
+
+def _awaits_server(parts: list[Part], body: Json) -> bool:
+    """A last message is a paused turn, and no prefill, if it has a token or anything that the server did."""
+    has_server_blocks = any(isinstance(part, Native) or (isinstance(part, ToolUse) and part.server) for part in parts)
+    return has_server_blocks or optional_str(body, "resumption", "token") is not None

@@ -1,0 +1,191 @@
+"""What Claude refuses in a Messages request."""
+
+from ..base.checker import Checker, is_blank
+from ..base.cursor import one_of, required
+from ..base.fields import Json, WrongType, mapping, optional_str, string
+from ..base.profile import Profile
+
+_RESPONSE_FIELDS = ("id", "type", "model", "usage", "stop_reason", "name")
+_ONLY_THE_ASSISTANTS = ("tool_use", "thinking", "redacted_thinking")
+
+
+class AnthropicChecker(Checker):
+    def __init__(self, body: Json, profile: Profile) -> None:
+        super().__init__(body, profile)
+        self._in_thread = optional_str(body, "thread", "previous_message_id") is not None
+        self._role: str | None = None
+        self._last_block: Json = {}
+        self._user_has_spoken = False  # Something other than a result has come since the last turn.
+        self._misplaced_system: list[str] = []
+        self._server_calls: dict[str, str | None] = {}  # The path of each that has no result yet.
+        self._running: set[str] = set()
+        self._is_paused = False
+
+    def check(self) -> None:
+        body = self.body
+        self.visit(body, "tools", self._check_tool)
+        if body.get("system"):
+            self.guarded(self._check_system, body)
+            self.path = ""
+        self.check_not_empty("messages")
+        self.visit(body, "messages", self._check_message)
+        self.end_results()
+        if (
+            self._role == "assistant"
+            and optional_str(body["messages"][-1], "role") == self._role
+            and not optional_str(body, "resumption", "token")
+        ):
+            self.path = f"messages[{len(body['messages']) - 1}]"
+            self._check_last_turn()
+        if self.strict:
+            self.check_cache_marks()
+
+    def _check_tool(self, tool: Json) -> None:
+        self.note_cache_mark(tool.get("cache_control"))
+        if (string(tool, "type") or "custom") != "custom":
+            return
+        self.check_tool(required(tool, "name"))
+        if self.strict:
+            schema = self.check_object_root(tool, "input_schema")
+            if tool.get("strict") is True:
+                self.check_closed(schema, "input_schema", all_required=False)
+
+    def _check_system(self, body: Json) -> None:
+        for block in self.blocks(body, "system"):
+            self.note_cache_mark(block.get("cache_control"))
+            if required(block, "type") == "text" and type(body["system"]) is list:
+                self._check_text(block, alone=True)
+
+    def _check_message(self, message: Json) -> None:
+        role, before = one_of(message, "role", "user", "assistant", "system"), self._role
+        if role == "assistant" and before != role:
+            self.end_results()
+            self._user_has_spoken = self._is_paused = False
+        self._check_position(role, before)
+        self._role = role
+        is_last = message is self.body["messages"][-1]
+        if self.strict:
+            self.refuse_fields(message, _RESPONSE_FIELDS)
+        content = message.get("content")
+        if not content and not (role == "system" and len(message) > 2) and not (is_last and role == "assistant"):
+            if self.profile.empty_messages is False:
+                self.add("empty-message", "Give this message some content, or leave it out.")
+            return
+        blocks = list(self.blocks(message, "content"))
+        has_words = any(not is_blank(block.get("text")) for block in blocks)
+        for block in self.blocks(message, "content") if content else ():
+            self._check_block(block, role, alone=not has_words)
+            self._last_block = block
+
+    def _check_position(self, role: str, before: str | None) -> None:
+        if role == "user" and before == "system" and self.strict:
+            for path in self._misplaced_system:
+                self.add("system-position", "Move this system message after the user's, next to the reply.", path)
+        if role != "system":
+            self._misplaced_system.clear()
+        elif before is None and self.strict:
+            self.add("system-position", 'Move an opening system message to the request\'s "system" field.')
+        elif self.profile.system_in_place is False:
+            self.add("system-position", "Send this as the user's message: the model takes no system role here.")
+        elif before == "assistant" and "tool_use_id" not in self._last_block and self.strict:
+            self.add("system-position", "Move this system message after a user message.")
+        else:
+            self._misplaced_system.append(self.path)
+
+    def _check_block(self, block: Json, role: str, *, alone: bool) -> None:
+        kind = required(block, "type")
+        if (kind in _ONLY_THE_ASSISTANTS and role == "user") or (kind == "tool_result" and role == "assistant"):
+            raise WrongType("type", f"a block that a message of the {role} can hold")
+        if kind == "tool_result":
+            self._check_result(block)
+        elif role == "user":
+            self._note_user_speaks()
+        self.note_cache_mark(block.get("cache_control"))
+        if kind == "text":
+            self._check_text(block, alone=alone)
+        elif role == "assistant":
+            self._check_assistant_block(kind, block)
+        elif kind == "image":
+            self._check_image(block)
+
+    def _note_user_speaks(self) -> None:
+        self._user_has_spoken = True
+        for id, path in self._server_calls.items():
+            if path is not None and self.profile.unpaired_calls is False:
+                self.add(
+                    "unanswered-call", "Leave out this server call: it has no result, and the user has gone on.", path
+                )
+            self._server_calls[id] = None
+
+    def _check_text(self, block: Json, *, alone: bool) -> None:
+        text = string(block, "text")
+        if self.profile.blank_text is False and (not text or (alone and text.isspace())):
+            self.add("blank-text", "Leave this block out: text may not be empty or only white space.")
+
+    def _check_image(self, block: Json) -> None:
+        source = mapping(block, "source")
+        if source.get("type") == "base64" and self.profile.mislabelled_images is False:
+            self.check_image(required(source, "media_type"), required(source, "data"))
+
+    def _check_result(self, block: Json) -> None:
+        id, is_error = required(block, "tool_use_id"), block.get("is_error") is True
+        if id not in self._running:
+            self.note_result(id, may_be_unseen=self._in_thread)
+        self._running = self._running | {id} if block.get("status") == "running" else self._running - {id}
+        if self._user_has_spoken and self.profile.unpaired_calls is False:
+            self.add("result-position", "Put every tool result before the message's other blocks.")
+        if is_error and not block.get("content") and self.strict:
+            self.add("result-content", "Say what went wrong: an error result may not be empty.")
+        for inner in self.blocks(block, "content"):
+            self.note_cache_mark(inner.get("cache_control"))
+            if required(inner, "type") == "image":
+                self._check_image(inner)
+                if is_error and self.profile.media_in_errors is False:
+                    self.add("result-content", "Move this image after the results: an error result holds only text.")
+
+    def _check_assistant_block(self, kind: str, block: Json) -> None:
+        if kind == "tool_use":
+            self.note_call(required(block, "id"), required(block, "name"))
+            if self.strict and (type(block.get("input")) is not dict or not block["name"]):
+                raise WrongType("input", "an object") if block["name"] else WrongType("name", "a name")
+        elif kind == "thinking":
+            if not string(block, "signature") and self.profile.unsigned_reasoning is False:
+                self.add(
+                    "unsigned-reasoning", "Send this thinking with the signature that it came with, or leave it out."
+                )
+            if self.strict:
+                required(block, "thinking")
+                self.refuse_fields(block, ("cache_control",))
+        elif kind == "redacted_thinking":
+            if not string(block, "data") and self.profile.unsigned_reasoning is False:
+                self.add("unsigned-reasoning", "Send this block with the data that it came with, or leave it out.")
+        elif kind in ("image", "document"):
+            if self.strict:
+                self.add("media", "Leave this out: an assistant message cannot hold media.")
+        else:
+            self._check_server_block(kind, block)
+
+    def _check_server_block(self, kind: str, block: Json) -> None:
+        self._is_paused = True
+        answers = optional_str(block, "tool_use_id")
+        if kind.endswith("_tool_use") and optional_str(block, "id") and optional_str(block, "name"):
+            self._server_calls[block["id"]] = self.path
+        elif answers in self._server_calls:
+            self._server_calls[answers] = None
+        elif answers and self.profile.unpaired_calls is False and not self._in_thread:
+            self.add("orphan-result", "Leave this result out, or send the server call that it answers before it.")
+        elif kind == "compaction" and self.strict:
+            if block.get("content") == "":
+                self.add("blank-text", "Leave this compaction block out: its content is empty.")
+            elif block.get("signature") and block.get("content") and self.path != "messages[0].content[0]":
+                self.add("compaction-position", "Drop all that stands before a signed compaction block.")
+
+    def _check_last_turn(self) -> None:
+        kind = self._last_block.get("type")
+        if self.profile.assistant_last is False and not self._is_paused and kind != "tool_use":
+            self.add("ends-with-assistant", "End with a user message: this model takes no prefill.")
+        if kind == "text" and self.profile.space_ends_prefill is False and self.body["messages"][-1].get("content"):
+            if (optional_str(self._last_block, "text") or "")[-1:].isspace():
+                self.add("trailing-space", "Strip the white space from the end of the last assistant message.")
+        elif kind in ("thinking", "redacted_thinking") and self.strict:
+            self.add("lone-reasoning", "Leave out the thinking at the end of the last assistant message.")

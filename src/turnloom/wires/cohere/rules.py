@@ -1,0 +1,38 @@
+"""What Cohere refuses in a v2 chat request."""
+
+from ..base.checker import Checker, is_blank
+from ..base.cursor import one_of, required
+from ..base.fields import Json, mapping, string
+
+
+class CohereChecker(Checker):
+    def check(self) -> None:
+        self.visit(self.body, "messages", self._check_message)
+        self.visit(self.body, "tools", self._check_tool)
+
+    def _check_message(self, message: Json) -> None:
+        role = one_of(message, "role", "system", "user", "assistant", "tool")
+        blocks = list(self.blocks(message, "content"))
+        if role == "tool":
+            required(message, "tool_call_id")
+        if role != "assistant":
+            for block in self.blocks(message, "content"):
+                required(block, "type")
+            return
+        for call in self.each(message, "tool_calls"):
+            required(call, "id")
+            self.path = self.at("function")
+            required(mapping(call, "function"), "name")
+        has_text = any(string(block, "text") for block in blocks)
+        if message.get("tool_calls"):
+            if has_text and self.profile.text_beside_calls is False:
+                self.add("text-beside-calls", 'Move the text to "tool_plan": it may not stand beside calls.')
+        elif self.profile.empty_messages is False and all(
+            block.get("type") == "text" and is_blank(block.get("text")) for block in blocks
+        ):
+            self.add("empty-message", "Give this message content or calls, or leave it out.")
+
+    def _check_tool(self, tool: Json) -> None:
+        if (string(tool, "type") or "function") == "function":
+            function, self.path = mapping(tool, "function"), self.at("function")
+            self.check_tool(required(function, "name"))

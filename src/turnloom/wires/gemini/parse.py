@@ -1,0 +1,191 @@
+"""Parses Gemini generateContent requests, in camel case or snake case."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...model import jsontext
+from ...model.parts import Native, Part, Reasoning, Text, ToolResult, ToolUse
+from ..base.cursor import required
+from ..base.fields import Json, WrongType, extras, mapping, optional_str, string
+from ..base.notes import ToolNotes
+from ..base.parser import Parser, objects_in
+from ..base.profile import Profile
+from .blocks import attachment_of, id_field, parts_of, split_signature
+from .casing import camel, in_camel_case
+from .notes import PartNotes, TurnNotes
+from .openapi import as_json_schema
+
+# What google-genai's `config` holds that is not part of `generationConfig`.
+_TOP_LEVEL = ("systemInstruction", "tools", "toolConfig", "safetySettings", "cachedContent", "labels")
+
+
+class GeminiParser(Parser):
+    turn_notes, part_notes = TurnNotes, PartNotes
+    history_types = (list, dict, str)
+
+    def __init__(self, wire: str, provider: str, profile: Profile) -> None:
+        super().__init__(wire, provider, profile)
+        self._unanswered: list[ToolUse] = []
+
+    @staticmethod
+    def recognises(body: Json) -> bool:
+        contents = objects_in(body["contents"])
+        return not contents or len(body) > 1 or any("parts" in content for content in contents)
+
+    def parse(self, body: Json) -> None:
+        _lift_config(body)
+        ours = {
+            camel(key): body.pop(key) for key in list(body) if camel(key) in ("systemInstruction", "contents", "tools")
+        }
+        if system := ours.get("systemInstruction"):
+            self.path = "systemInstruction"
+            for content in _as_contents(system):
+                if type(content) is not dict:
+                    raise WrongType("", "a content or a string")
+                self._add_system(content)
+        self.path, held, rest = "", list[Part](), dict[str, Any]()
+        for content in self.each({"contents": _as_contents(ours["contents"])}, "contents"):
+            role = self._role_of(content)
+            if role != "model" and held:
+                self._add_step(held, rest)
+                held, rest = [], {}
+            if role == "system":
+                self._add_system(content)
+            elif role == "user":
+                self._add_user(content)
+            else:
+                # Chat sessions store a streamed answer as one content for each chunk.
+                parts = [part for each in self._parts_in(content) for part in self._model_parts(each)]
+                if _has_calls(held) and _has_calls(parts) and not any(isinstance(part, Reasoning) for part in parts):
+                    self.repair("a step's calls are sent in one content")
+                held += parts
+                rest |= extras(content, ("role", "parts"))
+        if held:
+            self._add_step(held, rest)
+        tools = ours.get("tools")
+        for tool in self.each({"tools": [tools] if type(tools) is dict else tools}, "tools"):
+            self._add_tools(tool)
+
+    def _role_of(self, content: Json) -> str:
+        role = string(content, "role").lower() or "user"
+        if role in ("assistant", "system", "tool"):
+            self.repair(f'"{role}" is not one of Gemini\'s roles')
+        elif role not in ("user", "model", "function"):
+            raise WrongType("role", '"user" or "model"')
+        elif content.get("role") not in (role, None):
+            self.repair("a role was not in lower case")
+        return {"assistant": "model", "function": "user", "tool": "user"}.get(role, role)
+
+    def _parts_in(self, content: Json) -> Iterator[Json]:
+        given = content.get("parts")
+        if not given:
+            self.repair("a content with no parts is left out")
+        for part in self.each({"parts": [given] if type(given) is dict else given}, "parts"):
+            if part:
+                yield part
+            else:
+                self.repair("a part with no data is left out")
+
+    def _add_system(self, content: Json) -> None:
+        parts = [self._input_part(part, text_only=True) for part in self._parts_in(content)]
+        self.add_message("system", parts, message=extras(content, ("role", "parts")))
+
+    def _add_step(self, parts: list[Part], rest: Json) -> None:
+        self._unanswered = [part for part in parts if isinstance(part, ToolUse) and not part.server]
+        self.add_turn(parts, message=rest)
+
+    def _model_parts(self, wire_part: Json) -> list[Part]:
+        fields, signature = split_signature(wire_part)
+        found = parts_of(fields, signature, self.provider, lambda name: self.derived_id())
+        parts = []
+        for part, notes in found:
+            if isinstance(part, ToolUse) and not part.server:
+                part = self.call_from_value(part.id, required(fields["functionCall"], "name"), part.input)
+            parts.append(self.noted(part, notes))
+        return parts or [self.noted(Text(""), PartNotes(part=extras(fields, ("text",))))]
+
+    def _add_user(self, content: Json) -> None:
+        was_answering = bool(self.history) and any(isinstance(part, ToolResult) for part in self.history[-1].parts)
+        parts = [self._input_part(part) for part in self._parts_in(content)]
+        if was_answering and any(isinstance(part, ToolResult) for part in parts):
+            self.repair("a step's results are sent in one content")
+        self.add_message("user", parts, message=extras(content, ("role", "parts")))
+
+    def _input_part(self, wire_part: Json, *, text_only: bool = False) -> Part:
+        fields = {key: value for key, value in wire_part.items() if (key, value) != ("thought", False)}
+        if "functionResponse" in fields and not text_only:
+            return self._result(mapping(fields, "functionResponse"), extras(fields, ("functionResponse",)))
+        if "text" in fields and not fields.keys() & {"inlineData", "fileData"}:
+            return self.noted(Text(string(fields, "text")), PartNotes(part=extras(fields, ("text",))))
+        return self.noted(Native("part"), PartNotes(part=fields)) if text_only else self.noted(*attachment_of(fields))
+
+    def _result(self, response: Json, rest: Json) -> Part:
+        id, name = string(response, "id"), string(response, "name")
+        call = self._take_call(id, name)
+        notes = PartNotes(part=rest, call=extras(response, ("id", "name", "response", "parts")))
+        # The writer names a result after its call, so only what differs from that is noted.
+        expected = {"id": None} | ((id_field(call) | {"name": call.name}) if call else {"name": None})
+        if not name and call is not None:
+            self.repair("a result had no name")
+        notes.call |= {
+            key: given for key, given in (("id", id or None), ("name", name)) if given not in (expected[key], "")
+        }
+        value = response.get("response")
+        if value is not None and type(value) is not dict:
+            self.repair("a result's response was not an object")
+            value = {"output": value}
+        value = value or {}
+        notes.structured = not (len(value) == 1 and (optional_str(value, "output") or optional_str(value, "error")))
+        text = jsontext.dump(value) if notes.structured else next(iter(value.values()))
+        media = [self.noted(*attachment_of(part)) for part in self.each(response, "parts")]
+        content = (Text(text), *media) if media else text
+        return self.noted(ToolResult(call.id if call else id or name, content, value.keys() == {"error"}), notes)
+
+    def _take_call(self, id: str, name: str) -> ToolUse | None:
+        by_id = (call for call in self._unanswered if id and call.id == id)
+        by_name = (call for call in self._unanswered if call.name == name or not name)
+        if (call := next(by_id, None) or next(by_name, None)) is not None:
+            self._unanswered.remove(call)
+        return call
+
+    def _add_tools(self, tool: Json) -> None:
+        for key in sorted(extras(tool, ()), key=str.lower):
+            if camel(key) != "functionDeclarations":
+                self.add_native_tool(camel(key), {key: tool[key]})
+                continue
+            for declaration in map(in_camel_case, self.each(tool, key)):
+                notes = ToolNotes(
+                    fields=extras(declaration, ("name", "description", "parameters", "parametersJsonSchema"))
+                )
+                if "parameters" in declaration and "parametersJsonSchema" in declaration:
+                    self.repair("a function may have only one schema, so its parameters are left out")
+                elif "parameters" in declaration:
+                    notes.dialect_schema = mapping(declaration, "parameters")
+                    declaration["parametersJsonSchema"] = as_json_schema(notes.dialect_schema)
+                self.add_tool(required(declaration, "name"), declaration, "parametersJsonSchema", notes)
+
+
+def _has_calls(parts: list[Part]) -> bool:
+    return any(isinstance(part, ToolUse) and not part.server for part in parts)
+
+
+def _as_contents(given: Any) -> list[Any]:
+    """The SDK also takes a string, a part or one content where the API has a list of contents."""
+    contents: list[Any] = []
+    loose: list[Any] | None = None
+    for item in in_camel_case(given if type(given) is list else [given]):
+        if type(item) is str or (type(item) is dict and item and not item.keys() & {"parts", "role"}):
+            if loose is None:
+                contents.append({"parts": (loose := [])})
+            loose.append({"text": item} if type(item) is str else item)
+        else:
+            contents.append(item)
+            loose = None
+    return contents
+
+
+def _lift_config(body: Json) -> None:
+    if type(body.get("config")) is dict:
+        config = extras(body.pop("config"), ())
+        body |= {key: config.pop(key) for key in list(config) if camel(key) in _TOP_LEVEL}
+        body |= {"generationConfig": config} if config else {}

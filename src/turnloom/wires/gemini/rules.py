@@ -1,0 +1,114 @@
+"""What Gemini refuses in a generateContent request, in camel case or snake case."""
+
+import re
+from typing import Any
+
+from ..base.checker import Checker, schema_nodes
+from ..base.cursor import required
+from ..base.fields import Json, WrongType, mapping, string
+from ..base.profile import Profile
+
+_NOT_IN_OPENAPI = ("$schema", "const", "exclusiveMinimum", "exclusiveMaximum")
+
+
+class GeminiChecker(Checker):
+    def __init__(self, body: Json, profile: Profile) -> None:
+        super().__init__(body, profile)
+        self._is_cached = bool(body.get(_key(body, "cachedContent")))
+        self._role: str | None = None
+        self._has_opened = False  # A content of the user's has come.
+        self._calls = 0  # In the latest step.
+        self._unsigned: list[str] = []  # The first call of each step since the user last spoke, if it is unsigned.
+
+    def check(self) -> None:
+        body = self.body
+        self.check_not_empty("contents")
+        contents = body["contents"]
+        # The SDK makes contents of strings and bare parts, so a list with those is not what Gemini will see.
+        if type(contents) is list and not any(_is_shorthand(content) for content in contents):
+            self.visit(body, "contents", self._check_content)
+        for path in self._unsigned if self.profile.unsigned_calls is False else ():
+            self.add("unsigned-call", "Send this call with the thoughtSignature that it came with.", path)
+        if self._role == "model" and not self._calls and self.profile.assistant_last is False:
+            path = f"contents[{len(contents) - 1}]"
+            self.add("ends-with-assistant", "End with a user message: this model takes no prefill.", path)
+        if type(body.get("tools")) is dict:
+            self.path = "tools"
+            self.guarded(self._check_tools, body["tools"])
+        else:
+            self.visit(body, "tools", self._check_tools)
+
+    def _check_content(self, content: Json) -> None:
+        role = string(content, "role") or "user"
+        if role.lower() not in ("user", "model", "function", *(() if self.strict else ("assistant", "system", "tool"))):
+            raise WrongType("role", '"user" or "model"')
+        role = "model" if role.lower() in ("model", "assistant") else "user"
+        if role == "model" and self._role != role:
+            self._calls = 0
+        self._role = role
+        if not content.get("parts") and self.profile.empty_messages is False:
+            self.add("empty-message", "Give this content a part, or leave it out.")
+        results, calls_before = 0, self._calls
+        parts = [content["parts"]] if type(content.get("parts")) is dict else content.get("parts")
+        for part in self.each({"parts": parts}, "parts"):
+            if all(value is None for value in part.values()) and self.strict:
+                raise WrongType("", "a part with some data")
+            string(part, "text")
+            if role == "model":
+                self._check_model_part(part, is_first=self._calls == calls_before)
+            elif part.get(key := _key(part, "functionResponse")) is not None:
+                results += 1
+                self._check_result(mapping(part, key), key)
+            else:
+                self._unsigned.clear()
+        if results and self._calls and results != self._calls and self.strict:
+            advice = f"Send one result for each of the step's {self._calls} calls, all in one content."
+            self.add("unanswered-call" if results < self._calls else "orphan-result", advice)
+        if role == "user":
+            self._has_opened, self._calls = True, 0
+
+    def _check_model_part(self, part: Json, *, is_first: bool) -> None:
+        if part.get(key := _key(part, "functionCall")) is None:
+            return
+        call = mapping(part, key)
+        if is_first and not string(part, _key(part, "thoughtSignature")):
+            self._unsigned.append(self.path)
+        if not self._calls and not self._has_opened and not self._is_cached and self.strict:
+            self.add("starts-with-assistant", "Put a user message before this: a call must follow one.")
+        self._calls += 1
+        if type(call.get("name")) is not str or (self.strict and not call["name"]):
+            raise WrongType(f"{key}.name", "a name")
+        if type(call.get("args")) not in (dict, type(None)):
+            raise WrongType(f"{key}.args", "an object")
+
+    def _check_result(self, result: Json, key: str) -> None:
+        if self.strict and not string(result, "name"):
+            raise WrongType(f"{key}.name", "the name of the function")
+        if type(result.get("response")) not in (dict, type(None)):
+            raise WrongType(f"{key}.response", "an object")
+        if result.get("parts") and self.profile.images_in_results is False:
+            self.add("result-content", "Move the media to a content after the results: this model takes none in one.")
+
+    def _check_tools(self, tool: Json) -> None:
+        self.visit(tool, _key(tool, "functionDeclarations"), self._check_function)
+
+    def _check_function(self, function: Json) -> None:
+        self.check_tool(required(function, "name"))
+        if function.get("parameters") is None or not self.strict:
+            return
+        if function.get(_key(function, "parametersJsonSchema")) is not None:
+            self.refuse_fields(function, ("parameters",))
+        for node, path in schema_nodes(mapping(function, "parameters"), self.at("parameters")):
+            if "$defs" not in path and (type(node.get("type")) is list or any(key in node for key in _NOT_IN_OPENAPI)):
+                self.add(
+                    "tool-schema", 'Send this schema as "parametersJsonSchema": "parameters" takes only OpenAPI.', path
+                )
+
+
+def _key(holder: Json, camel: str) -> str:
+    """The name under which `holder` has this field."""
+    return camel if camel in holder else re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", camel)
+
+
+def _is_shorthand(content: Any) -> bool:
+    return type(content) is str or (type(content) is dict and bool(content) and not content.keys() & {"parts", "role"})

@@ -1,0 +1,57 @@
+"""What Gemini refuses in an Interactions request. Little is known of it, so little is reported."""
+
+from ..base.checker import Checker
+from ..base.cursor import required
+from ..base.fields import Json, WrongType, string
+from ..base.profile import Profile
+
+
+class InteractionsChecker(Checker):
+    def __init__(self, body: Json, profile: Profile) -> None:
+        super().__init__(body, profile)
+        self._is_covered = False  # The model's steps since the last input have had a signature, or a first call.
+        self._unsigned: list[str] = []  # The unsigned first calls since the user last spoke.
+
+    def check(self) -> None:
+        if type(self.body.get("input")) is list:
+            self.visit(self.body, "input", self._check_step)
+        for path in self._unsigned if self.profile.unsigned_calls is False else ():
+            self.add(
+                "unsigned-call", "Send the signed thought that came before this call, or the call's signature.", path
+            )
+        self.visit(self.body, "tools", self._check_tool)
+
+    def _check_step(self, step: Json) -> None:
+        if not string(step, "type") and step.get("role") in ("user", "model"):
+            kind = "user_input" if step["role"] == "user" else "model_output"
+        else:
+            kind = required(step, "type")
+        if kind in ("user_input", "model_output", "system_input"):
+            contents = [required(content, "type") for content in self.blocks(step, "content")]
+            if kind == "user_input":
+                self._is_covered = False
+                if any(content != "function_result" for content in contents):
+                    self._unsigned.clear()
+        elif kind in ("text", "image", "audio", "video", "document"):
+            self._is_covered = False
+            self._unsigned.clear()
+        elif kind == "function_result":
+            required(step, "call_id")
+            self._is_covered = False
+        elif kind == "thought":
+            self._is_covered = self._is_covered or bool(string(step, "signature"))
+        elif kind == "function_call":
+            self._check_call(step)
+
+    def _check_call(self, call: Json) -> None:
+        required(call, "id")
+        required(call, "name")
+        if not self._is_covered and not string(call, "signature"):
+            self._unsigned.append(self.path)
+        self._is_covered = True
+        if call.get("arguments") and type(call["arguments"]) is not dict:
+            raise WrongType("arguments", "an object")
+
+    def _check_tool(self, tool: Json) -> None:
+        if required(tool, "type") == "function":
+            self.check_tool(required(tool, "name"))

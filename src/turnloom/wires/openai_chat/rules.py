@@ -1,0 +1,120 @@
+"""What OpenAI, and the providers with a dialect of their own, refuse in a Chat Completions request."""
+
+from ..base.checker import Checker, is_blank
+from ..base.cursor import one_of, required
+from ..base.fields import Json, WrongType, dig, mapping, optional_str, string
+from ..base.profile import Profile
+
+_OTHER_WIRES_BLOCKS = ("tool_use", "tool_result", "input_text", "output_text")
+
+
+class ChatChecker(Checker):
+    def __init__(self, body: Json, profile: Profile) -> None:
+        super().__init__(body, profile)
+        # The assistant messages with calls since the user last spoke, which are all that thinking models check.
+        self._steps: list[tuple[Json, str]] = []
+
+    def check(self) -> None:
+        body = self.body
+        self.visit(body, "messages", self._check_message)
+        self.end_results()
+        for message, path in self._steps:
+            self._check_step(message, path)
+        self._check_last(body["messages"][-1] if body["messages"] else None)
+        if body.get("tools") == [] and self.strict:
+            self.add("tools-missing", "Leave the list of tools out if it is empty.", "tools")
+        self.visit(body, "tools", self._check_tool)
+
+    def _check_message(self, message: Json) -> None:
+        role = one_of(message, "role", "system", "developer", "user", "assistant", "tool", "function")
+        if role == "tool":
+            self._check_result(message)
+            return
+        self.end_results()
+        if role == "user":
+            self._steps.clear()
+        if role == "assistant":
+            self._check_assistant(message)
+        elif role != "function" and message.get("content") in (None, []) and self.strict:
+            self.add("empty-message", "Give this message some content, or leave it out.")
+        if role != "function":
+            self._check_content(message, role)
+
+    def _check_result(self, message: Json) -> None:
+        if self.strict:
+            required(message, "tool_call_id")
+            if type(message.get("content")) not in (str, list):
+                raise WrongType("content", "a string or a list")
+            self._check_content(message, "tool")
+        if message.get("tool_call_id"):
+            self.note_result(str(message["tool_call_id"]))
+
+    def _check_content(self, message: Json, role: str) -> None:
+        for chunk in self.blocks(message, "content"):
+            if not self.strict and chunk.get("type") is None and "text" in chunk:
+                continue
+            kind = required(chunk, "type")
+            if kind == "text":
+                string(chunk, "text")
+            elif self.strict and kind in _OTHER_WIRES_BLOCKS:
+                raise WrongType("type", "one of Chat's types of content")
+            elif self.strict and kind == "image_url" and role == "user" and type(chunk.get(kind)) is str:
+                raise WrongType(kind, 'an object with a "url"')
+
+    def _check_assistant(self, message: Json) -> None:
+        profile, calls = self.profile, message.get("tool_calls")
+        self.refuse_fields(message, profile.refused_fields)
+        if calls == [] and self.strict:
+            self.add("refused-field", "Leave the list of calls out if it is empty.", self.at("tool_calls"))
+        if calls:
+            self._steps.append((message, self.path))
+        elif not any(message.get(key) for key in ("function_call", "audio", "refusal")):
+            content = message.get("content")
+            if (self.strict and content in (None, [])) or (
+                profile.empty_messages is False and (is_blank(content) or not content)
+            ):
+                self.add("empty-message", "Give this message content or calls, or leave it out.")
+        for call in self.each(message, "tool_calls"):
+            self._check_call(call)
+
+    def _check_call(self, call: Json) -> None:
+        kind = "custom" if call.get("function") is None and call.get("custom") is not None else "function"
+        inner = mapping(call, kind)
+        if type(inner.get("name")) is not str:
+            raise WrongType(f"{kind}.name", "a string")
+        if self.strict or call.get("id"):
+            self.note_call(required(call, "id") if self.strict else str(call["id"]), inner["name"])
+        if self.strict:
+            required(call, "type")
+            if kind == "function" and type(inner.get("arguments")) is not str:
+                raise WrongType("function.arguments", "JSON text")
+
+    def _check_step(self, message: Json, path: str) -> None:
+        profile, field = self.profile, self.profile.reasoning_field or ""
+        thinks = (
+            optional_str(self.body, "thinking", "type") != "disabled" and self.body.get("reasoning_effort") != "none"
+        )
+        is_missing = message.get(field) is None or (not message[field] and profile.reasoning_placeholder)
+        if profile.missing_reasoning is False and thinks and is_missing:
+            self.add("missing-reasoning", f'Send back this message\'s "{field}", which thinking mode needs.', path)
+        first = message["tool_calls"][0] if type(message["tool_calls"]) is list else None
+        if profile.unsigned_calls is False and not dig(first, "extra_content", "google", "thought_signature"):
+            self.add(
+                "unsigned-call", 'Send this call with the "extra_content" that it came with.', f"{path}.tool_calls[0]"
+            )
+
+    def _check_last(self, last: object) -> None:
+        mark = self.profile.prefill
+        if dig(last, "role") == "assistant" and self.profile.assistant_last is False and not dig(last, mark or ""):
+            advice = f', or set "{mark}" on this one' if mark else ""
+            self.add(
+                "ends-with-assistant",
+                f"End with a user message{advice}.",
+                f"messages[{len(self.body['messages']) - 1}]",
+            )
+
+    def _check_tool(self, tool: Json) -> None:
+        if (required(tool, "type") if self.strict else string(tool, "type") or "function") == "function":
+            function, self.path = mapping(tool, "function"), self.at("function")
+            self.check_tool(required(function, "name"))
+            self.check_openai_schema(function)

@@ -1,0 +1,176 @@
+"""Parses OpenAI Responses requests. The model's items are read as those of a response are."""
+
+from ...assembly.builder import Builder
+from ...assembly.drafts import CallDraft
+from ...model import jsontext
+from ...model.parts import Native, Part, Text, ToolResult
+from ..base.cursor import one_of, required
+from ..base.fields import Json, WrongType, extras, optional_str, string
+from ..base.notes import ToolNotes
+from ..base.parser import InputPart, Parser, objects_in
+from ..base.profile import Profile
+from .answers import answered_id
+from .blocks import OUTPUT_ONLY, input_part_of
+from .calls import ANSWERS, is_call, runs_on_server
+from .items import open_item
+from .notes import PartNotes, TurnNotes
+
+_OWN_FIELDS = (
+    "instructions",
+    "previous_response_id",
+    "conversation",
+    "max_output_tokens",
+    "include",
+    "reasoning",
+    "text",
+)
+_OWN_ITEMS = ("message", "reasoning", "item_reference", *ANSWERS)
+
+
+class ResponsesParser(Parser):
+    turn_notes, part_notes = TurnNotes, PartNotes
+    history_types = (list, str)
+    stands_in_for_history = ("prompt", "previous_response_id", "conversation")
+
+    def __init__(self, wire: str, provider: str, profile: Profile) -> None:
+        super().__init__(wire, provider, profile)
+        self._turn: Builder | None = None
+        self._last_reasoning: str | None = None
+        self._server_calls: set[str] = set()
+        self._other_calls: set[str | None] = set()  # The client's calls that are not to functions.
+
+    @staticmethod
+    def recognises(body: Json) -> bool:
+        items = objects_in(body.get("input"))
+        blocks = [block for item in items for block in objects_in(item.get("content"))]
+        return (
+            any(key in body for key in _OWN_FIELDS)
+            or any(item.get("type") in _OWN_ITEMS or ("call_id" in item and "arguments" in item) for item in items)
+            or (len(body) > 1 and any(item.get("role") in ("assistant", "system", "developer") for item in items))
+            or any((optional_str(block, "type") or "").startswith(("input_", "output_")) for block in blocks)
+        )
+
+    def parse(self, body: Json) -> None:
+        if instructions := optional_str(body, "instructions"):
+            self.add_message("system", [Text(instructions)], instructions=True)
+            del body["instructions"]
+        if type(body.get("input")) is str:
+            self.add_message("user", [Text(body["input"])])
+        else:
+            for item in self.each(body, "input"):
+                self._add_item(item)
+        self._end_turn()
+        for tool in self.each(body, "tools"):
+            if required(tool, "type") != "function":
+                self.add_native_tool(tool["type"], tool)
+                continue
+            if "name" not in tool and type(tool.get("function")) is dict:
+                self.repair("the tool was declared as Chat Completions does it")
+                tool = extras(tool, ("function",)) | tool["function"]
+            notes = ToolNotes(fields=extras(tool, ("type", "name", "description", "parameters", "strict")))
+            self.add_tool(required(tool, "name"), tool, "parameters", notes, tool.get("strict"))
+        body.pop("input", None)
+        body.pop("tools", None)
+
+    def _add_item(self, item: Json) -> None:
+        kind = string(item, "type") or ("message" if "role" in item or "id" not in item else "item_reference")
+        role = one_of(item, "role", "user", "assistant", "system", "developer") if kind == "message" else None
+        if role is not None and item.get("content") is None:
+            self.repair('a message had no "content"')
+        if (
+            kind in ANSWERS
+            and item.get("execution") != "server"
+            and optional_str(item, "call_id") not in self._server_calls
+        ):
+            self._end_turn()
+            self.add_message("user", [self._result(kind, item)])
+        elif role not in (None, "assistant"):
+            self._end_turn()
+            parts = [
+                self._input_part(block, is_user=role == "user") for block in self.blocks(item, "content", "input_text")
+            ]
+            fields = extras(item, ("type", "role", "content"))
+            self.add_message(
+                "user" if role == "user" else "system", parts, message=fields, developer=role == "developer"
+            )
+        elif role is None and item.get("role") in ("user", "system", "developer"):
+            self._end_turn()
+            self.add_message("user", [self.noted(Native(kind), PartNotes(item=item))])
+        else:
+            self._add_output_item(self._as_output(kind, item))
+
+    def _as_output(self, kind: str, item: Json) -> Json:
+        """The item as a response would hold it."""
+        validates = self.profile.validates_fields
+        if item.get("created_by") is not None:
+            self.repair("a field that only a response has is left out")
+        if kind == "message":
+            content = list(self.blocks(item, "content", "output_text"))
+            if validates and any(block.get("type") in ("input_text", "text") for block in content):
+                self.repair("an assistant's text is sent as output_text")
+            content = [
+                block | {"type": "text"} if required(block, "type") == "input_text" else block for block in content
+            ]
+            return item | {"type": kind, "content": content}
+        if kind == "reasoning" and validates and ("status" in item or item.get("summary") is None):
+            self.repair('reasoning is sent with "summary" and without "status"')
+        if kind == "function_call":
+            call = self.call_from_text(required(item, "call_id"), required(item, "name"), item.get("arguments"))
+            item = item | {"arguments": call.arguments}
+        # A request's items are whole, whatever status they were given.
+        return extras(item, (*OUTPUT_ONLY, "status" if kind == "function_call" else "")) | {"type": kind}
+
+    def _add_output_item(self, item: Json) -> None:
+        self._turn = self._turn or self.new_builder()
+        opened = open_item(self._turn, item, self._last_reasoning)
+        opened.finish(item, "done")
+        if item["type"] == "reasoning":
+            self._last_reasoning = optional_str(item, "id")
+        elif (not is_call(item) or runs_on_server(item)) and (call_id := optional_str(item, "call_id")):
+            self._server_calls.add(call_id)
+        elif item["type"] != "function_call":
+            self._other_calls.add(optional_str(item, "call_id"))
+        if (
+            is_call(item)
+            and isinstance(call := opened.draft, CallDraft)
+            and call.part.status == "cut"
+            and call.part.server
+        ):
+            call.update(status="done", input=call.part.input or {})
+
+    def _end_turn(self) -> None:
+        if self._turn is not None:
+            self.add_turn(self._turn.parts_so_far())
+        self._turn = self._last_reasoning = None
+
+    def _input_part(self, content: Json, *, is_user: bool = True) -> InputPart:
+        kind = required(content, "type")
+        if kind in ("text", "output_text") and self.profile.validates_fields:
+            self.repair("text is sent as input_text")
+        part, notes = input_part_of(content)
+        if is_user or isinstance(part, Text):
+            return self.noted(part, notes)
+        return self.noted(Native(kind), PartNotes(content=content))
+
+    def _result(self, kind: str, item: Json) -> Part:
+        id, output = answered_id(item), item.get("output")
+        if id is None:
+            raise WrongType("call_id", "a string")
+        if kind not in ("function_call_output", "custom_tool_call_output"):
+            # A built-in tool's result goes back as it is. Its content is for other providers to read.
+            said = extras(item, ("type", "id", "call_id", "status", "approval_request_id"))
+            screenshot = optional_str(output, "image_url")
+            content = [input_part_of({"type": "input_image", "image_url": screenshot})[0]] if screenshot else None
+            text = output if type(output) is str else jsontext.dump(said)
+            is_error = item.get("status") == "failed" or item.get("approve") is False
+            return self.noted(ToolResult(id, tuple(content or ()) or text, is_error), PartNotes(item=item))
+        is_usual = kind == "function_call_output" and id not in self._other_calls
+        notes = PartNotes(item=extras(item, ("call_id", "output", "status", "type" if is_usual else "")))
+        if type(output) is list and all(optional_str(each, "type") for each in output):
+            return self.noted(
+                ToolResult(id, tuple(self._input_part(each) for each in self.each(item, "output")) or ""), notes
+            )
+        if type(output) is not str:
+            self.repair("a result's output was not text")
+            output = "" if output is None else jsontext.dump(output)
+        return self.noted(ToolResult(id, output), notes)

@@ -1,0 +1,131 @@
+"""What OpenAI refuses in a Responses request."""
+
+from ..base.checker import Checker
+from ..base.cursor import one_of, required
+from ..base.fields import Json, WrongType, optional_str, string
+from ..base.profile import Profile
+
+_CALLS = ("function_call", "custom_tool_call")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+
+
+class ResponsesChecker(Checker):
+    def __init__(self, body: Json, profile: Profile) -> None:
+        super().__init__(body, profile)
+        self._server_has_calls = bool(body.get("previous_response_id") or body.get("conversation"))
+        self._optional_calls: set[str] = set()  # Calls that may have a result, and need none yet.
+        self._referenced_calls: list[str] = []  # The paths of references to calls, whose ids only the server knows.
+        self._item_ids: set[str] = set()
+        self._unfollowed: list[str] = []  # The paths of the reasoning items that nothing has followed yet.
+
+    def check(self) -> None:
+        if type(self.body.get("input")) is list:
+            self.visit(self.body, "input", self._check_item)
+            self._end_turn()
+            self.end_results()
+        for path in self._referenced_calls if self.strict and not self._server_has_calls else ():
+            self.add("unanswered-call", "Answer the call that this refers to, or leave the reference out.", path)
+        self.visit(self.body, "tools", self._check_tool)
+
+    def _check_item(self, item: Json) -> None:
+        kind = string(item, "type") or ("message" if "role" in item or "id" not in item else "item_reference")
+        role = one_of(item, "role", "user", "assistant", "system", "developer") if kind == "message" else None
+        if role not in (None, "assistant") or kind in _RESULTS:
+            self._end_turn()
+        elif kind != "reasoning":
+            self._unfollowed.clear()
+        if kind in ("reasoning", *_CALLS) or role == "assistant":
+            self._check_id(item)
+        if role is not None:
+            self._check_content(item, role)
+        elif kind == "reasoning":
+            self._check_reasoning(item)
+        elif kind in _CALLS:
+            self._check_call(kind, item)
+        elif kind in _RESULTS:
+            self._check_result(item)
+        elif kind == "item_reference":
+            self._note_reference(required(item, "id"))
+        elif call_id := optional_str(item, "call_id"):
+            self._note_built_in(kind, call_id, item)
+
+    def _note_built_in(self, kind: str, call_id: str, item: Json) -> None:
+        if kind in ("computer_call", "apply_patch_call") or (
+            kind.endswith("_call") and item.get("execution") == "client"
+        ):
+            self.note_call(call_id, None, id_key="call_id")
+        elif kind.endswith("_output") and self.awaits(call_id):
+            self.note_result(call_id)
+        else:
+            self._optional_calls.add(call_id)
+
+    def _note_reference(self, id: str) -> None:
+        if id.startswith(("fc_", "ctc_")):
+            self._referenced_calls.append(self.path)
+        elif not id.startswith(("msg_", "rs_")):
+            self._server_has_calls = True
+
+    def _end_turn(self) -> None:
+        for path in self._unfollowed if self.profile.lone_reasoning is False else ():
+            self.add("lone-reasoning", "Send the item that followed this reasoning, or leave the reasoning out.", path)
+        self._unfollowed.clear()
+
+    def _check_id(self, item: Json) -> None:
+        id, most = optional_str(item, "id"), self.profile.max_item_id
+        if id is None or self.profile.enforced_call_ids is None:
+            return
+        if most is not None and len(id) > most:
+            self.add("item-id", f"Leave this id out: it is longer than {most} characters.", self.at("id"))
+        elif id in self._item_ids:
+            self.add("item-id", "Send each item once: an earlier one has this id.", self.at("id"))
+        self._item_ids.add(id)
+
+    def _check_content(self, message: Json, role: str) -> None:
+        right = "output_text" if role == "assistant" else "input_text"
+        if message.get("content") is None and self.strict:
+            raise WrongType("content", "a string or a list")
+        for content in self.blocks(message, "content", right):
+            kind = required(content, "type")
+            if kind in ("text", "input_text", "output_text"):
+                string(content, "text")
+                if kind != right and self.strict:
+                    raise WrongType("type", f'"{right}"')
+
+    def _check_reasoning(self, item: Json) -> None:
+        profile = self.profile
+        if optional_str(item, "id"):
+            self._unfollowed.append(self.path)
+        is_findable = item.get("id") and self.body.get("store") is not False
+        if not item.get("encrypted_content") and not is_findable and profile.unsigned_reasoning is False:
+            self.add("unsigned-reasoning", 'Send this item with its "encrypted_content", or leave it out.')
+        if item.get("content") and profile.raw_reasoning is False:
+            self.refuse_fields(item, ("content",))
+        if self.strict and "status" in item:
+            self.add("refused-field", "Leave this field out: only a response has it.", self.at("status"))
+        if self.strict and item.get("summary") is None:
+            raise WrongType("summary", "a list, if only an empty one")
+
+    def _check_call(self, kind: str, item: Json) -> None:
+        id, name = required(item, "call_id"), required(item, "name")
+        if item.get("async") is True:
+            self._optional_calls.add(id)
+        else:
+            self.note_call(id, name, id_key="call_id")
+        if kind == "function_call" and self.strict:
+            required(item, "arguments")
+
+    def _check_result(self, item: Json) -> None:
+        id = required(item, "call_id")
+        is_referenced = bool(self._referenced_calls) and id.startswith("call_") and not self.awaits(id)
+        if is_referenced:
+            self._referenced_calls.pop(0)
+        self.note_result(id, may_be_unseen=is_referenced or self._server_has_calls or id in self._optional_calls)
+        if self.strict and type(item.get("output")) is not str:
+            if type(item.get("output")) is not list:
+                raise WrongType("output", "a string or a list")
+            self._check_content({"content": item["output"]}, "user")
+
+    def _check_tool(self, tool: Json) -> None:
+        if required(tool, "type") == "function":
+            self.check_tool(required(tool, "name"))
+            self.check_openai_schema(tool)
