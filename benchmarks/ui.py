@@ -8,7 +8,7 @@ from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.turns import SPELLINGS, seeded_chunks, seeded_content
 from turnloom import ui
 
-ENCODERS: dict[str, Callable[[], ui.VercelEncoder | ui.AgUiEncoder]] = {
+ENCODERS: dict[str, Callable[[], ui.Encoder]] = {
     "Vercel": ui.VercelEncoder,
     "AG-UI": partial(ui.AgUiEncoder, "thread", "run"),
 }

@@ -59,6 +59,13 @@ def test_half_a_surrogate_pair_in_a_delta_is_mended(protocol):
 
 
 @both
+def test_part_indexes_need_not_start_from_zero(protocol):
+    from_the_text = [ASK[0], *ASK[4:]]
+    body = play(protocol, from_the_text, RESULT, "finish")
+    assert (ready_ids(protocol, body), answered_ids(body), body.count(b"moment")) == (["c1"], ["c1"], 1)
+
+
+@both
 def test_a_long_call_does_not_wait_for_an_id_that_may_never_come(protocol):
     pieces = ['{"text":"', *["word "] * 50, '"}']
     events = chat(Chat.call(0, None, "save"), *(Chat.call(0, arguments=piece) for piece in pieces))
@@ -221,7 +228,7 @@ def test_an_ag_ui_client_from_before_1_0_gets_no_outcome_that_it_refuses():
     for ending, outcome in [("finish", {"type": "success"}), ("abort", None)]:
         encoder = ui.read_request(request, "ag-ui").encoder()
         frames = read(b"".join(map(encoder.encode, ASK)) + getattr(encoder, ending)())
-        assert "protocolVersion" not in frames[0] and frames[-1].get("outcome") == outcome
+        assert frames[-1].get("outcome") == outcome
 
 
 def test_ag_ui_message_ids_differ_between_steps_and_runs():

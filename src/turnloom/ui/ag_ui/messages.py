@@ -66,6 +66,8 @@ class MessageList:
         self._by_id = {message.get("id"): message for message in self.messages}
         self._owners = {call["id"]: message for message in self.messages for call in message.get("toolCalls") or ()}
         self._functions: dict[str, Fields] = {}
+        # Whose call the last result answered, and where it went, so that many calls in one message cost linear time.
+        self._last_result: tuple[Fields | None, int] = None, 0
 
     def add(self, message: Fields) -> bool:
         """Appends the message, or updates the one that has its id. Returns whether it was new."""
@@ -90,15 +92,18 @@ class MessageList:
 
     def add_result(self, message: Fields) -> None:
         """The client puts it after its call's message, and after the results and activities that follow that."""
-        owner, at = self._owners.get(message["toolCallId"]), len(self.messages)
-        if owner is not None and message["id"] not in self._by_id:
-            for position in reversed(range(len(self.messages))):
-                if self.messages[position] is owner:
-                    break
-                if self.messages[position]["role"] not in ("tool", "activity"):
-                    at = position
-        if self.add(message):
-            self.messages.insert(at, self.messages.pop())
+        owner = self._owners.get(message["toolCallId"])
+        if not self.add(message) or owner is None:
+            return
+        self.messages.pop()
+        last_owner, at = self._last_result
+        if last_owner is not owner:
+            positions = reversed(range(len(self.messages)))
+            at = next((at + 1 for at in positions if self.messages[at] is owner), len(self.messages))
+        while at < len(self.messages) and self.messages[at]["role"] in ("tool", "activity"):
+            at += 1
+        self.messages.insert(at, message)
+        self._last_result = owner, at
 
     def snapshots(self, unwanted: Mapping[str, str]) -> list[list[Fields]]:
         """The snapshots that delete the messages of these ids and roles, and touch no other.
@@ -113,5 +118,6 @@ class MessageList:
 
     def remove(self, unwanted: Mapping[str, str]) -> None:
         self.messages = [message for message in self.messages if message.get("id") not in unwanted]
+        self._last_result = None, 0
         for id in unwanted:
             self._by_id.pop(id, None)

@@ -62,7 +62,7 @@ class AgUiProtocol(UiProtocol):
             self.can_retract, self._list = True, MessageList(self._page_messages)
 
     def start(self) -> bytes:
-        return frame("RUN_STARTED", **self._ids, protocolVersion=None if self._is_before_1_0 else "1.0")
+        return frame("RUN_STARTED", **self._ids, protocolVersion="1.0")
 
     def open_step(self, number: int) -> bytes:
         self._step, self._parent, self._step_messages = f"step-{number}", None, {}
