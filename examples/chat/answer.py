@@ -1,10 +1,11 @@
-"""The tool loop. The relay runs it, and tells the browser if it is stopped or raises."""
+"""The tool loop. The relay runs it apart from any request, and cancels it for a stop or a shutdown."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 
-from turnloom import Message, TurnError, ui
+from turnloom import History, Message, ToolResult, Turn, TurnError, ui
+from turnloom.relay import cancel_reason
 
 from . import tools
 from .model import Model
@@ -14,33 +15,69 @@ MAX_STEPS = 8
 logger = logging.getLogger("chat")
 
 
-async def answer(store: Store, model: Model, chat: str, question: str) -> AsyncIterator[bytes]:
-    # Stored here, so that a question which the relay refuses leaves no trace.
-    exchange, outcome = store.begin_exchange(chat, question), "failed"
+async def answer(
+    store: Store, model: Model, chat: str, stored: History, posted: ui.ChatRequest
+) -> AsyncIterator[bytes]:
+    """Saves only in here, so that a request which the relay refuses leaves no trace."""
+    history, approvals, encoder = posted.history, posted.approvals, posted.encoder(client_version="7")
+    if store.history(chat) != stored:  # Another worker's answer ended after this request was read.
+        yield encoder.fail("This chat has changed.")
+        return
+
+    def save() -> None:
+        store.save(chat, encoder.annotate(history))
+
+    def mark(outcome: str) -> bytes:
+        return encoder.metadata({"outcome": outcome})
+
     try:
-        encoder = ui.VercelEncoder(message_id=exchange)
-        yield encoder.start()
-        for _ in range(MAX_STEPS):
-            async with model.ask(store.history(chat)) as stream:
+        opening = encoder.replay() + mark("running")
+        save()
+        yield opening
+        for step in range(MAX_STEPS + 1):
+            for call in ui.pending_calls(history):
+                approved = approvals.get(call.id) if call.name in tools.NEEDS_APPROVAL else True
+                if approved is None:
+                    yield encoder.request_approval(call)
+                    continue
+                result = await tools.run(call) if approved else ToolResult.error(call.id, "The user said no.")
+                history.append(Message.user(result))
+                yield encoder.tool_result(result) if approved else encoder.deny(call)
+                save()
+            if step == MAX_STEPS or not ui.needs_turn(history):
+                break
+            approvals = {}  # They were for the last turn, and the next may reuse its ids.
+            async with model.ask(history) as stream:
                 try:
                     async for event in stream:
                         yield encoder.encode(event)
                 finally:
-                    store.add(exchange, stream.turn)
-            if not stream.turn.tool_calls and stream.turn.stop_reason != "pause":
-                outcome = "done"
-                yield encoder.finish()
-                return
-            for call in stream.turn.tool_calls:
-                result = await tools.run(call)
-                store.add(exchange, Message.user(result))
-                yield encoder.tool_result(result)
-        yield encoder.fail(f"The model was still calling tools after {MAX_STEPS} steps.")
+                    history.append(stream.turn)
+            save()
+        if ui.needs_turn(history):
+            yield mark("failed") + encoder.fail(f"The model was still calling tools after {MAX_STEPS} steps.")
+        else:
+            yield mark(outcome_of(history)) + encoder.finish()
     except TurnError as error:
         logger.warning("%s", error)
-        yield encoder.finish()  # An error, since the turn is not complete, without the provider's words.
+        yield (
+            mark("failed") + encoder.finish()
+        )  # An error, since the turn is not complete, without the provider's words.
     except asyncio.CancelledError:
-        outcome = "stopped"
+        if cancel_reason() == "stopped":
+            yield mark("stopped") + encoder.abort()
+        raise
+    except Exception:
+        yield mark("failed")
         raise
     finally:
-        store.end_exchange(exchange, outcome)
+        save()
+
+
+def outcome_of(history: History) -> str:
+    turn = next(entry for entry in reversed(history) if isinstance(entry, Turn))
+    if turn.stop_reason in ("length", "refusal"):
+        return turn.stop_reason
+    if turn.stop_reason == "tool_use" and not turn.tool_calls:
+        return "failed"
+    return "done" if turn.text.strip() or turn.tool_calls else "empty"

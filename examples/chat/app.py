@@ -5,34 +5,29 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from turnloom import ui
 from turnloom.relay import KeyRunningError, MemoryRelay, RedisRelay, RelayError, UnknownKeyError
 
+from . import legacy
 from .answer import answer, logger
 from .model import Model
 from .settings import Settings
 from .store import Store
-from .view import view
 
 STATIC = Path(__file__).parent / "static"
 COOKIE = "chat_owner"
 COOKIE_SECONDS = 365 * 24 * 3600
 MAX_BODY_BYTES = 256 * 1024
 STREAM_HEADERS = ui.VercelEncoder().headers
-
-
-class Question(msgspec.Struct):
-    text: Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
 def owner(request: Request) -> str:
@@ -49,16 +44,13 @@ def authorised_chat(request: Request) -> str:
     return chat
 
 
-async def read_question(request: Request) -> str:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
             raise HTTPException(413, f"A message may be at most {MAX_BODY_BYTES // 1024} KiB.")
-    try:
-        return msgspec.json.decode(body, type=Question).text
-    except (ValueError, RecursionError):
-        raise HTTPException(400, 'Send JSON with some text: {"text": "..."}') from None
+    return bytes(body)
 
 
 async def page(request: Request) -> Response:
@@ -79,17 +71,28 @@ async def create_chat(request: Request) -> Response:
     return JSONResponse({"id": request.state.store.create_chat(owner(request))}, 201)
 
 
-async def read_chat(request: Request) -> Response:
-    return JSONResponse([view(exchange) for exchange in request.state.store.exchanges(authorised_chat(request))])
+async def read_messages(request: Request) -> Response:
+    return JSONResponse(ui.to_messages(request.state.store.history(authorised_chat(request)), "vercel"))
+
+
+async def read_exchanges(request: Request) -> Response:
+    return JSONResponse(legacy.exchanges(request.state.store.history(authorised_chat(request))))
 
 
 async def ask(request: Request) -> Response:
     chat, state = authorised_chat(request), request.state
+    body, stored = legacy.upgrade_request(await read_body(request)), state.store.history(chat)
     try:
-        await state.relay.start(chat, answer(state.store, state.model, chat, await read_question(request)))
+        posted = ui.read_request(body, "vercel", stored, browser_tools=())
+        if not (posted.message or posted.approvals or (posted.regenerate and posted.history)):
+            raise HTTPException(400, "The request holds nothing new. Reload the page.")
+        await state.relay.start(chat, answer(state.store, state.model, chat, stored, posted))
+    except ui.RequestError as error:
+        raise HTTPException(error.http_status, str(error)) from None
     except KeyRunningError:
         raise HTTPException(409, "This chat is still answering.") from None
-    return StreamingResponse(await state.relay.follow(chat), headers=STREAM_HEADERS)
+    # This page rebuilds a continued reply from its replay. `useChat` keeps the reply, and would need `skip`.
+    return ui.EventStreamResponse(await state.relay.follow(chat), headers=STREAM_HEADERS)
 
 
 async def resume(request: Request) -> Response:
@@ -97,7 +100,7 @@ async def resume(request: Request) -> Response:
         chunks = await request.state.relay.follow(authorised_chat(request))
     except UnknownKeyError:
         return Response(status_code=204)
-    return StreamingResponse(chunks, headers=STREAM_HEADERS) if chunks.running else Response(status_code=204)
+    return ui.EventStreamResponse(chunks, headers=STREAM_HEADERS) if chunks.running else Response(status_code=204)
 
 
 async def stop(request: Request) -> Response:
@@ -125,8 +128,9 @@ def create_app(settings: Settings | None = None) -> Starlette:
         Route("/", page),
         Route("/api/chats", list_chats),
         Route("/api/chats", create_chat, methods=["POST"]),
-        Route("/api/chats/{chat}", read_chat),
+        Route("/api/chats/{chat}", read_exchanges),
         Route("/api/chats/{chat}", ask, methods=["POST"]),
+        Route("/api/chats/{chat}/messages", read_messages),
         Route("/api/chats/{chat}/stream", resume),
         Route("/api/chats/{chat}/stop", stop, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),

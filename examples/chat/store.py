@@ -1,31 +1,19 @@
-"""Conversations in SQLite. An exchange is a question and its answer; each message or turn in it is written once.
-
-The calls are short and do not await, so that a stop cannot land in the middle of one.
-"""
+"""Conversations in SQLite. The calls are short and do not await, so that a stop cannot land in the middle of one."""
 
 import secrets
 import sqlite3
-from dataclasses import dataclass, field
 
 import turnloom
-from turnloom import Message, Turn
+from turnloom import History, Message, Turn
+
+from . import legacy
 
 _SCHEMA = """
 PRAGMA foreign_keys = ON;
 CREATE TABLE IF NOT EXISTS chats (id TEXT PRIMARY KEY, owner TEXT NOT NULL, title TEXT);
-CREATE TABLE IF NOT EXISTS exchanges (id TEXT PRIMARY KEY, chat TEXT NOT NULL REFERENCES chats, outcome TEXT);
-CREATE TABLE IF NOT EXISTS entries (exchange TEXT NOT NULL REFERENCES exchanges, data BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS histories (chat TEXT PRIMARY KEY REFERENCES chats, data BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS chats_by_owner ON chats (owner);
-CREATE INDEX IF NOT EXISTS exchanges_by_chat ON exchanges (chat);
-CREATE INDEX IF NOT EXISTS entries_by_exchange ON entries (exchange);
 """
-
-
-@dataclass
-class Exchange:
-    id: str
-    outcome: str | None  # "done", "stopped" or "failed". None while it runs, or if its worker died.
-    entries: list[Message | Turn] = field(default_factory=list)
 
 
 class Store:
@@ -48,27 +36,12 @@ class Store:
         query = "SELECT id, title FROM chats WHERE owner = ? AND title IS NOT NULL ORDER BY rowid DESC"
         return [{"id": id, "title": title} for id, title in self._db.execute(query, (owner,))]
 
-    def begin_exchange(self, chat: str, question: str) -> str:
-        exchange = secrets.token_hex(8)
-        self._db.execute("UPDATE chats SET title = ? WHERE id = ? AND title IS NULL", (question[:80], chat))
-        self._db.execute("INSERT INTO exchanges (id, chat) VALUES (?, ?)", (exchange, chat))
-        self.add(exchange, Message.user(question))
-        return exchange
-
-    def add(self, exchange: str, entry: Message | Turn) -> None:
-        self._db.execute("INSERT INTO entries VALUES (?, ?)", (exchange, turnloom.dumps([entry])))
-
-    def end_exchange(self, exchange: str, outcome: str) -> None:
-        self._db.execute("UPDATE exchanges SET outcome = ? WHERE id = ?", (outcome, exchange))
-
-    def exchanges(self, chat: str) -> list[Exchange]:
-        query = """SELECT id, outcome, data FROM exchanges JOIN entries ON exchange = id
-                   WHERE chat = ? ORDER BY exchanges.rowid, entries.rowid"""
-        found: dict[str, Exchange] = {}
-        for id, outcome, data in self._db.execute(query, (chat,)).fetchall():
-            found.setdefault(id, Exchange(id, outcome)).entries += turnloom.loads(data)
-        return list(found.values())
+    def save(self, chat: str, history: History) -> None:
+        title = next(filter(None, (part.as_text() for part in history[0].parts)), "Untitled")[:80]
+        self._db.execute("UPDATE chats SET title = ? WHERE id = ? AND title IS NULL", (title, chat))
+        self._db.execute("REPLACE INTO histories VALUES (?, ?)", (chat, turnloom.dumps(history)))
 
     def history(self, chat: str) -> list[Message | Turn]:
-        """It holds signatures: it is for the provider, never for a browser."""
-        return [entry for exchange in self.exchanges(chat) for entry in exchange.entries]
+        """It holds signatures: a browser gets only what `ui.to_messages` makes of it."""
+        rows = self._db.execute("SELECT data FROM histories WHERE chat = ?", (chat,)).fetchall()
+        return turnloom.loads(rows[0][0]) if rows else legacy.history(self._db, chat)

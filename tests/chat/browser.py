@@ -4,10 +4,12 @@ import shutil
 import sys
 from contextlib import asynccontextmanager
 
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 
 from tests.support.corpus import require
 from tests.support.processes import service
+
+expect.set_options(timeout=30_000)
 
 QUIET = [
     "--disable-gpu",
@@ -19,8 +21,8 @@ QUIET = [
 ]
 
 
-def chat_server(db, *options, port=None):
-    return service(sys.executable, "-m", "examples.chat", "--db", db, *options, port=port)
+def chat_server(db, *options, **how):
+    return service(sys.executable, "-m", "examples.chat", "--db", db, *options, **how)
 
 
 @asynccontextmanager
@@ -33,3 +35,27 @@ async def chromium():
             yield browser
         finally:
             await browser.close()
+
+
+async def ask(page, text):
+    await expect(page.locator("#send")).to_be_enabled()
+    await page.get_by_label("Message").fill(text)
+    await page.keyboard.press("Enter")
+
+
+async def ended(page, *outcomes):
+    for number, outcome in enumerate(outcomes):
+        await expect(page.locator(".exchange").nth(number)).to_have_attribute("data-outcome", outcome)
+    await expect(page.locator(".exchange")).to_have_count(len(outcomes))
+
+
+async def kinds(page):
+    return await page.locator(".part").evaluate_all("all => all.map(e => e.classList[1])")
+
+
+async def looks_the_same_after_a_reload(page, *outcomes):
+    await ended(page, *outcomes)
+    live = await page.inner_html("#thread")
+    await page.reload()
+    await ended(page, *outcomes)
+    assert await page.inner_html("#thread") == live

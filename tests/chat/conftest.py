@@ -1,6 +1,6 @@
 import pytest
 
-from .browser import chat_server
+from .browser import chat_server, chromium
 from .provider import scripted_provider
 
 
@@ -19,3 +19,15 @@ def provider():
 def chat(db, provider):
     with chat_server(db, *provider.options) as running:
         yield running
+
+
+@pytest.fixture
+async def page():
+    """Fails the test if the page throws, or asks another host for anything."""
+    faults = []
+    async with chromium() as browser:
+        context = await browser.new_context()
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
+        yield await context.new_page()
+    assert not faults

@@ -31,9 +31,11 @@ class ScriptedTurn:
         self._send("content_block_delta", index=self._index, delta={"type": type, field: text})
         return self
 
-    def finish(self):
+    def finish(self, reason=None):
         self._end_block()
-        self._send("message_delta", delta={"stop_reason": "tool_use" if self._kind == "call" else "end_turn"})
+        self._send(
+            "message_delta", delta={"stop_reason": reason or ("tool_use" if self._kind == "call" else "end_turn")}
+        )
         self._send("message_stop")
         self.hang_up()
 

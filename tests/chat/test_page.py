@@ -7,37 +7,8 @@ from playwright.async_api import expect
 
 from tests.support.processes import redis_server
 
-from .browser import chat_server, chromium
+from .browser import ask, chat_server, ended, kinds, looks_the_same_after_a_reload
 from .provider import SIGNATURE
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-async def page():
-    """Fails the test if the page throws, or asks another host for anything."""
-    faults = []
-    async with chromium() as browser:
-        context = await browser.new_context()
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
-        yield await context.new_page()
-    assert not faults
-
-
-async def ask(page, text):
-    await expect(page.locator("#send")).to_be_enabled()
-    await page.get_by_label("Message").fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def ended(page, *outcomes):
-    await expect(page.locator(".exchange[data-outcome]")).to_have_count(len(outcomes))
-    assert await page.locator(".exchange").evaluate_all("all => all.map(e => e.dataset.outcome)") == list(outcomes)
-
-
-async def kinds(page):
-    return await page.locator(".part").evaluate_all("all => all.map(e => e.classList[1])")
 
 
 async def test_the_default_recording_plays_a_tool_loop_that_looks_the_same_after_a_reload(db, page):
@@ -99,7 +70,7 @@ async def test_stop_leaves_a_conversation_that_can_go_on(chat, provider, page):
     await page.reload()
     await ended(page, "stopped", "done")
     await expect(page.locator(".text")).to_have_text(["Half an answer", "A whole one"])
-    await expect(page.locator(".tool")).to_have_attribute("data-state", "unfinished")
+    await expect(page.locator(".tool")).to_have_attribute("data-state", "failed")
 
 
 async def test_markup_from_a_model_or_a_user_stays_text(chat, provider, page):
@@ -174,3 +145,48 @@ async def test_neither_a_failed_turn_nor_a_killed_server_looks_like_success(db, 
     with chat_server(db, *provider.options, port=chat.port):
         await expect(page.locator("#notice")).to_be_empty()
         await ended(page, "failed", "interrupted")
+
+
+@pytest.mark.parametrize(
+    ("choice", "state", "reply"), [("Approve", "done", "booked."), ("Deny", "denied", "not booked")]
+)
+async def test_an_approval_waits_through_a_reload(db, page, choice, state, reply):
+    with chat_server(db, "--speed", 20) as chat:
+        await page.goto(chat.url)
+        await page.get_by_role("button", name="Book me a bike").click()
+        await ended(page, "done")
+        waiting = await page.inner_html("#thread")
+        await page.reload()
+        await ended(page, "done")
+        assert await page.inner_html("#thread") == waiting
+        await page.get_by_role("button", name=choice).click()
+        await expect(page.locator(".text").last).to_contain_text(reply)
+        await ended(page, "done")
+        await expect(page.locator(".tool")).to_have_attribute("data-state", state)
+        await looks_the_same_after_a_reload(page, "done")
+
+
+async def test_a_reload_after_an_approval_resumes_the_whole_reply(chat, provider, page):
+    await page.goto(chat.url)
+    await ask(page, "Book")
+    provider.turns[0].begin("text", "May I?").begin("call", '{"day": "Sunday"}', name="book_bike").finish()
+    await page.get_by_role("button", name="Approve").click()
+    provider.turns[1].begin("text", "Boo")
+    for _ in ("live", "resumed"):
+        await expect(page.locator(".text")).to_have_text(["May I?", "Boo"])
+        await expect(page.locator(".output")).to_contain_text("LX-2041")
+        await page.reload()
+    provider.turns[1].add("ked").finish()
+    await ended(page, "done")
+    await expect(page.locator(".text")).to_have_text(["May I?", "Booked"])
+
+
+async def test_retry_replaces_a_failed_answer(chat, provider, page):
+    await page.goto(chat.url)
+    await ask(page, "One")
+    provider.turns[0].begin("text", "Draft").fail("busy")
+    await page.get_by_role("button", name="Retry").click()
+    provider.turns[1].begin("text", "Whole").finish()
+    await expect(page.locator(".text")).to_have_text(["Whole"])
+    await looks_the_same_after_a_reload(page, "done")
+    assert len(provider.last_messages()) == 1

@@ -29,40 +29,41 @@ async function takeOver(task) {
   if (!signal.aborted) show("idle");
 }
 
-// The stream comes before the history, so that an answer which ends in between is in one of them.
 async function open(signal) {
-  const chat = currentChat();
   await listChats(signal);
-  let stream, running, stored = [];
-  if (chat) {
-    stream = frames(await request("GET", `/${chat}/stream`, { signal }));
-    running = (await stream.next()).value?.messageId;
-    stored = await (await request("GET", `/${chat}`, { signal })).json();
-  }
-  const exchanges = stored.map((entry) => (entry.id === running ? new Exchange(entry.question) : Exchange.stored(entry)));
-  $("notice").textContent = "";
-  $("thread").replaceChildren(...exchanges.map(({ node }) => node));
-  scrollToEnd();
-  if (running) await follow(stream, exchanges[stored.findIndex(({ id }) => id === running)]);
+  if (!currentChat()) return draw([]);
+  await follow(await request("GET", `/${currentChat()}/stream`, { signal }), signal);
 }
 
-async function send(text, signal) {
-  $("notice").textContent = "";
-  if (!currentChat()) {
-    const { id } = await (await request("POST", "", { signal })).json();
-    history.pushState(null, "", `#${id}`);
-  }
-  const stream = frames(await request("POST", `/${currentChat()}`, { body: { text }, signal }));
-  await stream.next();
-  if ($("question").value.trim() === text) $("question").value = "";
-  const exchange = new Exchange(text);
-  $("thread").append(exchange.node);
-  scrollToEnd();
-  await Promise.all([follow(stream, exchange), listChats(signal)]);
+// Takes a body as useChat would post it. `onRefused` runs if the server did not take it.
+function post(body, onRefused) {
+  takeOver(async (signal) => {
+    let response;
+    try {
+      if (!currentChat()) {
+        const { id } = await (await request("POST", "", { signal })).json();
+        history.pushState(null, "", `#${id}`);
+      }
+      response = await request("POST", `/${currentChat()}`, { body, signal });
+    } catch (error) {
+      if (!signal.aborted) onRefused?.();
+      throw error;
+    }
+    await follow(response, signal);
+  });
 }
 
-async function follow(stream, exchange) {
+// The history is loaded for every answer, since another tab may have added to it. It is loaded after the stream has
+// begun, so that an answer which ends in between is in one of them.
+async function follow(response, signal) {
+  const stream = frames(response);
+  const start = (await stream.next()).value;
+  const messages = await (await request("GET", `/${currentChat()}/messages`, { signal })).json();
+  const exchange = draw(messages, start?.messageId);
+  if (!exchange) return;
+  await listChats(signal);
   show("answering");
+  exchange.apply(start);
   try {
     for await (const frame of stream) exchange.apply(frame);
   } catch (error) {
@@ -72,14 +73,31 @@ async function follow(stream, exchange) {
   if (isPinned) scrollToEnd();
 }
 
+// Returns the exchange of the running reply, which is left empty for its stream to fill.
+function draw(messages, runningId) {
+  const exchanges = [];
+  let running;
+  for (const message of messages) {
+    if (message.role === "user") exchanges.push(new Exchange(message, post));
+    else if (message.id === runningId) running = exchanges.at(-1);
+    else exchanges.at(-1).restore(message);
+  }
+  if (runningId && !running) throw new Refusal(409, "This chat has changed in another tab.");
+  $("notice").textContent = "";
+  $("thread").replaceChildren(...exchanges.map(({ node }) => node));
+  scrollToEnd();
+  return running;
+}
+
 async function listChats(signal) {
   const { model, live, chats } = await (await request("GET", "", { signal })).json();
   $("model").textContent = model;
-  $("hint").textContent = live ? "Enter sends. Shift+Enter adds a line." : "This is a recording, so every question gets the same answer.";
+  $("hint").textContent = live ? "Enter sends. Shift+Enter adds a line." : "This is a recording, so it knows only the weather, and how to book a bike.";
   const links = chats.map(({ id, title }) => {
     return Object.assign(element("a", "", title), { href: `#${id}`, title, ariaCurrent: id === currentChat() ? "page" : null });
   });
   $("chats").replaceChildren(...links);
+  links.find((link) => link.ariaCurrent)?.scrollIntoView({ block: "nearest", inline: "center" });
 }
 
 function leaveChat() {
@@ -114,22 +132,41 @@ new ResizeObserver(() => isPinned && document.body.dataset.state === "answering"
 
 $("composer").onsubmit = (event) => {
   event.preventDefault();
-  const text = $("question").value.trim().toWellFormed();
-  if (text && !$("send").disabled) takeOver((signal) => send(text, signal));
-  $("question").focus();
+  const box = $("question");
+  const text = box.value.trim().toWellFormed();
+  box.focus();
+  if (!text || $("send").disabled) return;
+  box.value = "";
+  const message = { id: crypto.getRandomValues(new Uint32Array(2)).join("-"), role: "user", parts: [{ type: "text", text }] };
+  post({ message }, () => (box.value = `${text}\n${box.value}`.trim()));
 };
 $("question").onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   $("composer").requestSubmit();
 };
-$("suggestion").onclick = () => {
-  $("question").value = $("suggestion").textContent;
-  $("composer").requestSubmit();
-};
+for (const suggestion of document.querySelectorAll(".suggestion")) {
+  suggestion.onclick = () => {
+    $("question").value = suggestion.textContent;
+    $("composer").requestSubmit();
+  };
+}
 $("stop").onclick = () => {
   request("POST", `/${currentChat()}/stop`).catch(() => ($("notice").textContent = "The answer could not be stopped."));
   $("question").focus();
 };
+$("new").onclick = (event) => {
+  event.preventDefault();
+  if (currentChat()) history.pushState(null, "", location.pathname);
+  takeOver(open);
+  $("question").focus();
+};
+// A button may give way to another between the two clicks of a double click, as Send does to Stop.
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+document.addEventListener("click", ignoreSecondClick, { capture: true });
 window.onhashchange = () => takeOver(open);
 takeOver(open);

@@ -7,6 +7,10 @@ export function element(tag, className, ...children) {
   return node;
 }
 
+export function button(label, onclick) {
+  return Object.assign(element("button", "", label), { onclick });
+}
+
 export class Prose {
   body = element("div", "prose");
   node = element("div", "part text live", this.body);
@@ -32,6 +36,7 @@ export class Reasoning extends Prose {
   }
 
   end() {
+    if (!this.node.classList.contains("live")) return;
     super.end();
     this.label.textContent = "Thought";
     this.gist.textContent = this.body.textContent.slice(0, 200);
@@ -44,10 +49,11 @@ export class Tool {
   status = element("span", "status");
   input = element("dl", "input");
   output = element("dl", "output");
+  choices = element("div", "choices");
 
   constructor(name) {
     const header = element("header", "", element("code", "", name), this.status);
-    this.node = element("div", "part tool live", element("div", "card", header, this.input, this.output));
+    this.node = element("div", "part tool", element("div", "card", header, this.input, this.output));
     this.#enter("writing", "Writing the call");
   }
 
@@ -58,25 +64,30 @@ export class Tool {
   }
 
   run(input) {
-    fill(this.input, input);
+    if (input !== undefined) fill(this.input, input);
     this.#enter("running", "Running");
+  }
+
+  ask(onAnswer) {
+    this.choices.replaceChildren(button("Deny", () => onAnswer(false)), button("Approve", () => onAnswer(true)));
+    this.output.after(this.choices);
+    this.#enter("asking", "Needs your approval");
+  }
+
+  deny() {
+    this.#enter("denied", "Denied");
   }
 
   finish(output, failed) {
     fill(this.output, typeof output === "string" ? (parse(output) ?? output) : output);
-    this.node.classList.remove("live");
     this.#enter(failed ? "failed" : "done", failed ? "Failed" : "Done");
-  }
-
-  end() {
-    if (!this.node.classList.contains("live")) return;
-    this.node.classList.remove("live");
-    this.#enter("unfinished", "Not finished");
   }
 
   #enter(state, label) {
     this.node.dataset.state = state;
+    this.node.classList.toggle("live", state === "writing" || state === "running");
     this.status.textContent = label;
+    if (state !== "asking") this.choices.remove();
   }
 }
 
