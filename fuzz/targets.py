@@ -26,6 +26,8 @@ from turnloom.framing.sse import SseFramer
 from turnloom.model.errors import BadInput
 from turnloom.wires.table import WIRES
 
+from . import requests
+
 _SPECIMENS = list(SPECIMENS.values())
 _WIRES = list(WIRES)
 
@@ -155,7 +157,7 @@ def _aws_bodies() -> list[bytes]:
 
 def _stored() -> list[bytes]:
     turns = [tl.dumps([tl.assemble(body, wire)]) for wire, body in _bodies()]
-    return [*turns, *(file.read_bytes() for file in (ROOT / "tests" / "model").glob("history-v*.json"))]
+    return [*turns, *(file.read_bytes() for file in (ROOT / "tests" / "golden").glob("history-v*.json"))]
 
 
 def _recordings() -> list[bytes]:
@@ -178,5 +180,8 @@ TARGETS = {
         _reader_events, lambda: [bytes([at, at, *range(at, at + 12)]) for at in range(len(_SPECIMENS))]
     ),
     "recording": Target(_recording, _recordings),
+    "request-bytes": Target(requests.request_bytes, requests.request_seeds),
+    "request-edits": Target(requests.request_edits, requests.short_seeds),
+    "damaged-state": Target(requests.damaged_state, requests.short_seeds),
     "storage": Target(_storage, _stored),
 }

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ..model.errors import TurnloomError
-from . import record, render, serve, show
+from . import check, record, render, serve, show
 from .options import Parser
 from .output import tell
 
@@ -41,9 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="turnloom", description="Show, convert, record and serve LLM provider streams.")
+    parser = Parser(
+        prog="turnloom", description="Show, record and serve LLM provider streams, and check and convert requests."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"show": show, "render": render, "serve": serve, "record": record}.items():
+    for name, module in {"show": show, "render": render, "check": check, "serve": serve, "record": record}.items():
         command = commands.add_parser(name, help=module.SUMMARY, description=f"{module.SUMMARY.capitalize()}.")
         command.set_defaults(run=module.run)
         module.configure(command)

@@ -1,20 +1,25 @@
-"""`turnloom render`: a stored history, a stream or a recording, as the body of the next request."""
+"""`turnloom render`: a stored history, a native request, a stream or a recording, as the body of a request."""
 
 from argparse import ArgumentParser, Namespace
 
 from ..model.storage import loads
 from ..model.turns import Message, Turn
 from ..recording.entries import Rerun
+from ..replay.bodies import is_request
+from ..replay.parse import parse_request
 from ..replay.render import render
 from . import options
 from .files import Input, naming, require_complete
-from .output import print_json, tell
+from .output import tell
+from .requests import asking_for_wire, print_request
 
-SUMMARY = "print the next request's body for a stored history, a stream or a recording"
+SUMMARY = "print the request's body for a stored history, a native request, a stream or a recording"
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="what turnloom.dumps stored, a stream or a recording, or -")
+    parser.add_argument(
+        "file", metavar="FILE", help="what turnloom.dumps stored, a request, a stream or a recording, or -"
+    )
     options.add_wire(parser, "--to", "the request's wire", required=True)
     parser.add_argument("--provider", type=options.name, metavar="NAME", help="whom the request is for")
     parser.add_argument("--model", type=options.name, metavar="NAME", help="drop the reasoning of any other model")
@@ -26,25 +31,33 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="mark message N as a cache point; repeatable",
     )
-    parser.add_argument("--stored", action="store_true", help="OpenAI has stored the responses, so ids are enough")
+    parser.add_argument(
+        "--stored", action="store_true", help="the provider has stored the responses, so ids are enough"
+    )
     parser.add_argument("--strict", action="store_true", help="fail rather than change anything")
     options.add_reading(parser, "--from", "--from-provider")
 
 
 def run(given: Namespace) -> int:
-    with naming(given.file):
+    with naming(given.file), asking_for_wire("--from"):
         settings = {"model": given.model, "cache": given.cache, "stored": given.stored, "strict": given.strict}
-        request = render(_history(given), given.to, given.provider, **settings)
-    print_json(request.body)
-    for change in request.changes:
-        tell(str(change), prefix="")
+        source = Input(given.file)
+        if not source.is_recording and source.is_history():
+            history = loads(source.read())
+        elif not source.is_recording and is_request(source.read()):
+            parsed = parse_request(source.read(), given.source_wire, given.source_provider)
+            history = parsed.history
+            settings |= {"tools": parsed.tools, "base": parsed.base if parsed.wire == given.to else None}
+            if parsed.base and parsed.wire != given.to:
+                tell(f"parameters are not translated, so these are left out: {', '.join(parsed.base)}", prefix="")
+        else:
+            history = _turn_in(source, given)
+        request = render(history, given.to, given.provider, **settings)
+    print_request(request)
     return 0
 
 
-def _history(given: Namespace) -> list[Message | Turn]:
-    source = Input(given.file)
-    if not source.is_recording and source.is_history():
-        return loads(source.read())
+def _turn_in(source: Input, given: Namespace) -> list[Message | Turn]:
     header, entries = source.entries(given)
     rerun = Rerun(header)
     for entry in entries:

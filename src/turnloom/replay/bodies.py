@@ -12,7 +12,11 @@ from ..model.errors import BadInput, ParseError
 from ..model.storage import FORMAT
 from ..wires.base.fields import Json
 from ..wires.base.wire import Wire
-from ..wires.table import WIRES, wire_named, wire_of_request
+from ..wires.table import WIRES, wire_named, wire_of, wire_of_request
+
+
+class UnknownWire(ParseError):
+    """The body is a request, but could be of several wires."""
 
 
 class Body(Struct):
@@ -34,10 +38,24 @@ def load_body(given: object, wire: str | None, max_bytes: int) -> Body:
     if known is None:
         if type(value) is dict and not any(each.history_key in value for each in WIRES.values()):
             raise ParseError('this is not a request: it has no "messages", "input" or "contents"')
-        raise ParseError(f"the body does not tell its wire, so name it: one of {', '.join(WIRES)}")
+        raise UnknownWire(f"the body does not tell its wire, so name one of {', '.join(WIRES)}")
     fields = value if type(value) is dict else {known.history_key: value}
     _require_history(fields, known)
     return Body(fields, known, mended)
+
+
+def is_request(data: bytes) -> bool:
+    """Whether a file holds a request or a list of messages, as opposed to a response or a stream."""
+    try:
+        value = _decode(data, len(data), {})
+    except ParseError:
+        return False
+    first = value[0] if type(value) is list and value else value
+    if type(first) is not dict:
+        return False
+    if type(value) is list:
+        return "role" in first or (wire_of(first) is None and "error" not in first)
+    return wire_of(first) is None and any(wire.history_key in first for wire in WIRES.values())
 
 
 def _require_history(fields: Json, wire: Wire) -> None:

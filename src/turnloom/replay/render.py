@@ -51,7 +51,7 @@ def render(
     items, declared = checked_history(history), checked_tools(tools or ())
     points = checked_points(cache, len(items))
     provider = provider or _default_provider(items, known)
-    rest = None if base is None and tools is None else copy_of_base(base or {})
+    rest = None if base is None and tools is None else copy_of_base({} if base is None else base)
     model = model or known.model_in(rest or {})
     writer = known.writer(Target(known.name, provider, profile_of(known.name, provider, model), model, stored, rest))
 

@@ -195,7 +195,9 @@ class AnthropicWriter(Writer[PartNotes, TurnNotes]):
             for citation in block["citations"]:
                 if type(citation) is dict:
                     citation.pop("file_id", None)
-        elif isinstance(part, Media) and "\ufffd" in block["source"].get("data", "") and not entry.imported:
+        elif (
+            isinstance(part, Media) and "\ufffd" in (optional_str(block, "source", "data") or "") and not entry.imported
+        ):
             self.report(entry, "changed", "bytes that are not UTF-8 became U+FFFD")
         if entry.cache is not None:
             block["cache_control"] = cache_control(entry.cache)

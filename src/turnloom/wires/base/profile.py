@@ -68,7 +68,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     # Continuing an answer
 
     prefill: Prefill | None = None
-    repeats_prefill: bool = False  # The answer starts with the prefill again.
+    repeats_prefill: bool | None = None  # The answer starts with the prefill again.
     space_ends_prefill: Accepts = True
 
     # Reasoning

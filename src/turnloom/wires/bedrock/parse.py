@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ...assembly.notes import unpack
 from ...model.parts import Native, Part, Text, ToolResult, ToolUse
 from ..base.cursor import one_of, required
-from ..base.fields import Json, WrongType, dig, extras, mapping, optional_str
+from ..base.fields import Json, WrongType, dig, extras, mapping, mappings, optional_str
 from ..base.notes import ToolNotes
 from ..base.parser import Parser, blocks_in, objects_in
 from .blocks import input_part_of, part_of
@@ -82,10 +82,10 @@ class BedrockParser(Parser):
     def _assistant_part(self, kind: str, block: Json) -> tuple[Part, PartNotes]:
         part, notes = part_of(kind, block, self.provider)
         if isinstance(part, ToolUse):
-            id, name = required(block[kind], "toolUseId"), required(block[kind], "name")
+            id, name = required(mapping(block, kind), "toolUseId"), required(mapping(block, kind), "name")
             part = self.call_from_value(id, name, part.input, server=part.server)
         elif kind == "citationsContent" and (
-            len(block[kind].get("content") or ()) > 1 or extras(block[kind], ("content", "citations"))
+            len(mappings(mapping(block, kind), "content")) > 1 or extras(mapping(block, kind), ("content", "citations"))
         ):
             self.repair("a cited passage is sent as one piece of text")
         elif dig(block, "reasoningContent", "reasoningText") and dig(block, kind, "reasoningText", "text") is None:

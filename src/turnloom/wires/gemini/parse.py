@@ -100,7 +100,7 @@ class GeminiParser(Parser):
         parts = []
         for part, notes in found:
             if isinstance(part, ToolUse) and not part.server:
-                part = self.call_from_value(part.id, required(fields["functionCall"], "name"), part.input)
+                part = self.call_from_value(part.id, required(mapping(fields, "functionCall"), "name"), part.input)
             parts.append(self.noted(part, notes))
         return parts or [self.noted(Text(""), PartNotes(part=extras(fields, ("text",))))]
 

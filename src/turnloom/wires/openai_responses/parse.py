@@ -24,6 +24,7 @@ _OWN_FIELDS = (
     "reasoning",
     "text",
 )
+_OWN_CONTENT = ("input_text", "output_text", "input_image", "input_file")
 _OWN_ITEMS = ("message", "reasoning", "item_reference", *ANSWERS)
 
 
@@ -47,7 +48,7 @@ class ResponsesParser(Parser):
             any(key in body for key in _OWN_FIELDS)
             or any(item.get("type") in _OWN_ITEMS or ("call_id" in item and "arguments" in item) for item in items)
             or (len(body) > 1 and any(item.get("role") in ("assistant", "system", "developer") for item in items))
-            or any((optional_str(block, "type") or "").startswith(("input_", "output_")) for block in blocks)
+            or any(block.get("type") in _OWN_CONTENT for block in blocks)
         )
 
     def parse(self, body: Json) -> None:

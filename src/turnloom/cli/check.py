@@ -1,0 +1,46 @@
+"""`turnloom check`: what a provider would refuse in a request, and the request with that mended."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..replay.check import check_request
+from ..replay.parse import parse_request
+from ..replay.render import render
+from . import options
+from .files import Input, naming
+from .output import one_line, tell
+from .requests import asking_for_wire, print_request
+
+SUMMARY = "print what a provider would refuse in a request"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a request's JSON body or its list of messages, or -")
+    options.add_wire(parser, "--wire", "the request's wire, if the body does not tell it")
+    parser.add_argument("--provider", type=options.name, metavar="NAME", help="whom the request is for")
+    parser.add_argument("--model", type=options.name, metavar="NAME", help="the model, if the body does not name it")
+    parser.add_argument("--fix", action="store_true", help="print the mended body, and the changes on standard error")
+
+
+def run(given: Namespace) -> int:
+    with naming(given.file), asking_for_wire("--wire"):
+        body = Input(given.file).read()
+        if given.fix:
+            return _fix(body, given)
+        problems = check_request(body, given.wire, given.provider, model=given.model)
+    for problem in problems:
+        print(one_line(str(problem)))
+    return int(bool(problems))
+
+
+def _fix(body: bytes, given: Namespace) -> int:
+    """Fails only if a problem is left."""
+    parsed = parse_request(body, given.wire, given.provider)
+    # A bare list of messages has no rest, and its tools are still to be added.
+    is_list = body.startswith(b"[")
+    tools, base = (None, None) if is_list else (parsed.tools, parsed.base)
+    request = render(parsed.history, parsed.wire, parsed.provider, model=given.model, tools=tools, base=base)
+    print_request(request, as_list=is_list)
+    left = check_request(request.body, parsed.wire, parsed.provider, model=given.model)
+    for problem in left:
+        tell(f"not mended: {problem}")
+    return int(bool(left))
