@@ -34,8 +34,10 @@ from .model.turns import History, Message, Role, StopReason, Turn, TurnError, Us
 from .recording.playback import Recording
 from .recording.transport import PlaybackTransport
 from .replay.check import check_request
+from .replay.estimate import estimate_tokens
 from .replay.parse import parse_request
 from .replay.render import render, sdk_arguments
+from .replay.trim import trim
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
 from .streams.sync import Stream, stream
@@ -93,9 +95,11 @@ __all__ = [
     "check_request",
     "connect",
     "dumps",
+    "estimate_tokens",
     "loads",
     "parse_request",
     "render",
     "sdk_arguments",
     "stream",
+    "trim",
 ]
