@@ -14,11 +14,12 @@ import pytest
 
 import turnloom as tl
 
-from .support.loopback import DROP, HANG, Reply, serving
+from .support.loopback import DROP, HANG, Reply, serving, then_pings
 from .support.specimens import SPECIMENS
 from .support.synthetic import Anthropic, Chat, frames, run, sse
 
 HELLO = frames(Anthropic.message(Anthropic.text("Hel", "lo")))
+IDLE = 0.5
 PLAIN = {"verify": False, "trust_env": False}  # Loopback needs no certificates, and loading them is slow.
 
 
@@ -118,6 +119,81 @@ def test_a_stall_times_out(read):
     with serving(Reply([*HELLO[:3], HANG])) as server:
         read(server.url, timeout=read.http.Timeout(10, read=0.3))
     assert isinstance(read.error.__cause__, read.http.ReadTimeout)
+
+
+@pytest.mark.parametrize("stall", [[HANG], "pings"])
+def test_idle_timeout_ends_a_stall_with_the_parts_so_far(read, stall):
+    with serving(Reply(then_pings(*HELLO[:3]) if stall == "pings" else [*HELLO[:3], HANG])) as server:
+        read(server.url, idle_timeout=IDLE, timeout=None)
+        assert server.client_left.wait(10)
+    assert read.turn.error == tl.Failure(
+        "transport", f"no content came for {IDLE} seconds (idle_timeout)", retryable=True
+    )
+    assert (read.error.turn.status, read.turn.text) == ("incomplete", "Hel")
+    assert read.events[-1] == tl.TurnFinished(read.turn.to_public())
+
+
+def test_idle_timeout_covers_the_wait_for_the_headers(read):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        read(f"http://127.0.0.1:{silent.getsockname()[1]}", idle_timeout=0.1, timeout=None)
+    assert (read.error.turn.status, read.turn.error.retryable) == ("incomplete", True)
+
+
+def test_idle_timeout_covers_the_body_of_an_error(read):
+    with serving(Reply([b'{"message": "Busy"}', HANG], 503)) as server:
+        read(server.url, idle_timeout=IDLE, timeout=None)
+    assert read.turn.error == tl.Failure("provider", "Busy", None, 503, True)
+
+
+def test_idle_timeout_does_not_count_the_consumers_time(read):
+    with serving(Reply(HELLO)) as server:
+        read(
+            server.url,
+            idle_timeout=IDLE,
+            until=lambda event: event == tl.TextDelta(0, "Hel") and time.sleep(IDLE + 0.1),
+        )
+    assert (read.turn.text, read.error) == ("Hello", None)
+
+
+@pytest.mark.parametrize("after", [[HANG], "pings"])
+def test_nothing_after_the_end_marker_holds_the_turn_back(read, after):
+    with serving(Reply(then_pings(*HELLO) if after == "pings" else [*HELLO, HANG])) as server:
+        read(server.url, timeout=None)
+        assert server.client_left.wait(10)
+    assert (read.events, read.turn) == run(b"".join(HELLO))
+
+
+def test_a_whole_response_leaves_its_connection_for_the_next():
+    with serving(*[Reply(HELLO)] * 3) as server, httpx.Client(**PLAIN) as client:
+        for _ in range(3):
+            with tl.connect(client, "anthropic", server.url, provider="p", idle_timeout=30) as stream:
+                list(stream)
+    assert server.connections == 1
+
+
+def test_a_drop_is_not_retryable_if_the_server_said_so(read):
+    with serving(Reply([*HELLO[:3], DROP], headers={"x-should-retry": "false"})) as server:
+        assert (read(server.url).turn.error.kind, read.turn.error.retryable) == ("transport", False)
+
+
+@pytest.mark.parametrize(
+    ("on_client", "on_request", "accept"),
+    [
+        ({}, {}, "text/event-stream"),
+        ({}, {"accept": "a/b"}, "a/b"),
+        ({}, {"Accept": "*/*"}, "*/*"),
+        ({"Accept": "a/b"}, {}, "a/b"),
+    ],
+)
+async def test_the_callers_accept_header_stands(on_client, on_request, accept):
+    transport = tl.PlaybackTransport([tl.Recording.from_bytes(b"".join(HELLO))], cycle=True)
+    request = {"wire": "anthropic", "url": "http://provider.test", "provider": "p", "headers": on_request}
+    with tl.connect(httpx.Client(transport=transport, headers=on_client), **request):
+        pass
+    async with tl.aconnect(httpx.AsyncClient(transport=transport, headers=on_client), **request):
+        pass
+    assert [sent.headers.get_list("accept") for sent in transport.requests] == [[accept]] * 2
+    assert [sent.headers.get_list("cache-control") for sent in transport.requests] == [["no-store"]] * 2
 
 
 def test_an_error_status(read):

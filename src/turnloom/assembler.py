@@ -26,8 +26,8 @@ class Assembler:
     """Builds one turn. Whatever a provider sends, no method raises: the turn's status and error say what happened.
 
     With `wire=None` the wire is told from the first event. `choice` picks one of several choices or candidates.
-    On the Chat wire, `think_tags=True` turns a leading `<think>` block into reasoning, and `"open"` does so when
-    the chat template has already supplied the opening tag.
+    Where reasoning comes inline, `think_tags=True` turns a leading `<think>` block into a `Reasoning` part, and
+    `"open"` does so when the chat template has already supplied the opening tag.
     """
 
     def __init__(
@@ -47,17 +47,18 @@ class Assembler:
         self._dispatcher = Dispatcher(self._builder, known, ReadOptions(choice, think_tags))
         self._detector = FramingDetector(self._limits.max_event_bytes)
         self._framer: Framer | None = None  # Set only while bytes can go straight to it.
-        self._room = self._limits.max_turn_bytes
+        self._bytes_left = self._limits.max_turn_bytes
         self._final: Turn | None = None
         self.stopped = False
         """Further input is ignored, as after a failure, so there is no point in reading on."""
+        self.at_end = False  # `stopped or ended`, as one attribute, because a stream asks after every chunk.
 
     def feed(self, chunk: Bytes) -> list[Event]:
         """Takes response bytes, split anywhere."""
         framer = self._framer
-        if framer is None or type(chunk) is not bytes or not _SLICE >= (size := len(chunk)) <= self._room:
+        if framer is None or type(chunk) is not bytes or not _SLICE >= (size := len(chunk)) <= self._bytes_left:
             return self._feed_slow_path(chunk)
-        self._room -= size
+        self._bytes_left -= size
         dispatcher = self._dispatcher
         events: list[Event] = []
         try:
@@ -67,8 +68,8 @@ class Assembler:
                     continue
                 dispatcher.read(payload)
                 events += self._drain()
+                self._note_progress()
                 if dispatcher.stopped:
-                    self._note_stop()
                     break
         except BadInput as bad:
             self._reject(bad)
@@ -82,15 +83,15 @@ class Assembler:
             return []
         try:
             payload = payload_of(event)
-            self._room -= len(payload)
+            self._bytes_left -= len(payload)
             if len(payload) > self._limits.max_event_bytes:
                 raise event_too_large(self._limits.max_event_bytes)
-            if self._room < 0:
+            if self._bytes_left < 0:
                 raise self._turn_too_large()
             if (delta := self._dispatcher.read_delta(payload)) is not None:
                 return [delta]
             self._dispatcher.read(payload)
-            self._note_stop()
+            self._note_progress()
         except BadInput as bad:
             self._reject(bad)
         return self._drain()
@@ -103,11 +104,11 @@ class Assembler:
         try:
             if not self._dispatcher.stopped:
                 torn = self._read_tail(events)
-                self._dispatcher.conclude(error, torn=torn, empty=self._room == self._limits.max_turn_bytes)
+                self._dispatcher.conclude(error, torn=torn, empty=self._bytes_left == self._limits.max_turn_bytes)
         except BadInput as bad:
             self._reject(bad)
         self._dispatcher.stop()
-        self._note_stop()
+        self._note_progress()
         self._final = self.turn
         return [*events, *self._drain(), TurnFinished(self._final.to_public())]
 
@@ -129,11 +130,11 @@ class Assembler:
 
     @property
     def ended(self) -> bool:
-        """The wire's end marker has come. Gemini has none: its turn ends with its bytes."""
+        """The wire's end marker has come. On a wire that has none, the turn ends with its bytes."""
         return self._dispatcher.ended
 
     def resume(self) -> int | None:
-        """Prepares for a Responses stream that was cut and is now fetched again, and returns its `starting_after`.
+        """Prepares for a resumable stream that was cut and is now fetched again, and returns its `starting_after`.
 
         Half an event is forgotten, and events that come twice are skipped. `None` means that there is nothing to
         resume from: the turn is over, or its events have no sequence numbers.
@@ -156,9 +157,9 @@ class Assembler:
             if self._dispatcher.stopped:
                 break
             piece = bytes(chunk[at : at + _SLICE])
-            fits = len(piece) <= self._room
+            fits = len(piece) <= self._bytes_left
             try:
-                events += self._feed_piece(piece[: self._room])
+                events += self._feed_piece(piece[: self._bytes_left])
                 if not fits:
                     raise self._turn_too_large()
             except BadInput as bad:
@@ -168,7 +169,7 @@ class Assembler:
     def _feed_piece(self, piece: bytes, *, last: bool = False) -> list[Event]:
         if self._framer is not None:
             return self.feed(piece)
-        self._room -= len(piece)
+        self._bytes_left -= len(piece)
         try:
             opened = self._detector.feed(piece, last=last)
         finally:
@@ -176,7 +177,7 @@ class Assembler:
         if opened is None:
             return []
         self._framer, held = opened
-        self._room += len(held)
+        self._bytes_left += len(held)
         return self.feed(held)
 
     def _read_tail(self, events: list[Event]) -> bool:
@@ -189,11 +190,14 @@ class Assembler:
 
     def _reject(self, bad: BadInput) -> None:
         self._dispatcher.reject(bad)
-        self._note_stop()
+        self._note_progress()
 
-    def _note_stop(self) -> None:
-        if self._dispatcher.stopped:
-            self._framer, self.stopped = None, True
+    def _note_progress(self) -> None:
+        dispatcher = self._dispatcher
+        if dispatcher.stopped:
+            self._framer, self.stopped, self.at_end = None, True, True
+        elif dispatcher.reader is not None and dispatcher.reader.ended:
+            self.at_end = True
 
     def _drain(self) -> list[Event]:
         events, self._builder.events = self._builder.events, []

@@ -4,6 +4,7 @@ import socket
 import stat
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -146,6 +147,38 @@ def test_it_talks_only_to_the_upstream(rig):
     rig.reply([], 307, {"location": rig.other.url})
     redirect = send_raw(rig, "/")
     assert (redirect.status, redirect.headers["location"], rig.other.requests) == (307, rig.other.url, [])
+
+
+@pytest.mark.parametrize(
+    ("coding", "packed"),
+    [
+        ("deflate", zlib.compress(BODY)),
+        ("deflate", zlib.compress(BODY, wbits=-15)),
+        ("gzip", gzip.compress(BODY[:300]) + gzip.compress(BODY[300:])),
+        ("deflate, gzip", gzip.compress(zlib.compress(BODY))),
+    ],
+    ids=["zlib", "raw deflate", "two members", "twice"],
+)
+def test_every_compression_is_recorded_decompressed(rig, coding, packed):
+    rig.reply([packed[:40], packed[40:]], headers={"content-encoding": coding})
+    with httpx.stream("POST", rig.url) as response:
+        assert b"".join(response.iter_raw()) == packed
+    assert rig.recording().body == BODY
+
+
+@pytest.mark.parametrize("coding", ["gzip", "deflate"])
+def test_damaged_compression_stops_only_the_recording(rig, coding):
+    rig.reply([b"\xff" * 9, b"more"], headers={"content-encoding": coding})
+    with httpx.stream("POST", rig.url) as response:
+        assert b"".join(response.iter_raw()) == b"\xff" * 9 + b"more"
+    assert "compression is damaged" in rig.recording().assemble().error.message
+
+
+def test_a_key_that_an_error_quotes_after_a_200_is_not_recorded(rig):
+    error = frames([{"type": "error", "error": {"message": f"Bad key {KEY}."}}])[0]
+    rig.reply([UP_TO_FIRST_WORD, error[:-15], error[-15:]])
+    assert httpx.post(rig.url, headers={"x-api-key": KEY}).content == UP_TO_FIRST_WORD + error
+    assert rig.recording().body == UP_TO_FIRST_WORD + error.replace(KEY.encode(), b"<hidden>")
 
 
 def test_a_compressed_response_passes_as_it_is_and_is_recorded_decompressed(rig):

@@ -177,3 +177,34 @@ async def test_async_event_sources(as_events):
 def test_a_named_error_event_fails_the_turn():
     events = [httpx_sse.ServerSentEvent("ping", "beat"), httpx_sse.ServerSentEvent("error", "No.")]
     assert error_from([*up_to_text(WIRE), *events]).turn.error == tl.Failure("provider", "No.")
+
+
+@pytest.mark.parametrize("wire", STREAMS)
+async def test_aconnect_takes_an_aiohttp_session(wire):
+    with serving(streamed(wire), streamed(wire)) as server:
+        async with aiohttp.ClientSession(server.url, headers={"x-api-key": "none"}) as session:
+            for headers in ({}, {"accept": "a/b"}):
+                async with tl.aconnect(session, wire, "/v1", provider="p", json={"a": 1}, headers=headers) as stream:
+                    assert [event async for event in stream][-1].turn.text == expected(wire).text
+    assert [(path, sent["x-api-key"], sent.get_all("accept"), body) for _, path, sent, body in server.requests] == [
+        ("/v1", "none", [accept], b'{"a": 1}') for accept in ("text/event-stream", "a/b")
+    ]
+    assert server.connections == 1
+
+
+async def test_an_aiohttp_session_that_raises_for_a_status_still_gives_the_providers_error():
+    with serving(REFUSAL) as server:
+        async with (
+            aiohttp.ClientSession(raise_for_status=True) as session,
+            tl.aconnect(session, WIRE, server.url, provider="p") as stream,
+        ):
+            with pytest.raises(tl.TurnError):
+                [event async for event in stream]
+    assert stream.turn.error == REFUSED
+
+
+async def test_an_aiohttp_session_must_name_its_provider_too():
+    async with aiohttp.ClientSession("http://127.0.0.1") as session:
+        with pytest.raises(tl.MisuseError, match="provider="):
+            async with tl.aconnect(session, WIRE, "/v1/messages"):
+                pass

@@ -2,12 +2,25 @@
 
 import select
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain, repeat
 
 DROP = object()  # Closes the socket in mid-body.
 HANG = object()  # Sends nothing more until the client goes away.
+
+
+def paced(chunks, seconds):
+    for chunk in chunks:
+        time.sleep(seconds)
+        yield chunk
+
+
+def then_pings(*chunks, ping=b": ping\n\n"):
+    """The chunks, and then a keep-alive every 20 ms until the client goes away."""
+    return chain(chunks, paced(repeat(ping, 1000), 0.02))
 
 
 @dataclass
@@ -22,6 +35,7 @@ class Server:
     url: str = ""
     requests: list = field(default_factory=list)  # (method, path, headers, body)
     bytes_sent: int = 0
+    connections: int = 0
     client_left: threading.Event = field(default_factory=threading.Event)
 
 
@@ -61,6 +75,7 @@ def serving(*replies):
             self.wfile.write(b"0\r\n\r\n")
 
         def handle(self):
+            server.connections += 1
             with suppress(ConnectionError):
                 super().handle()
 

@@ -4,8 +4,7 @@ It uses httpx's transport and no client, so there are no redirects, cookies, def
 environment: nothing can send a request, and the key in it, to any other host.
 """
 
-import zlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -18,10 +17,10 @@ from msgspec.structs import replace
 
 from ..model.errors import Failure, StorageError, TurnloomError
 from ..recording.capture import FileTaken, Recorder
-from ..recording.credentials import credentials_in, hide
-from ..recording.entries import MAX_ERROR_BODY, Header, is_refusal
-from ..streams.faults import exception_failure, refusal_failure
-from .output import tell
+from ..recording.credentials import credentials_in
+from ..recording.entries import Header
+from ..streams.adapters.exceptions import exception_failure
+from .proxy_capture import Capture
 from .server import Exchange
 
 RawHeaders = list[tuple[bytes, bytes]]
@@ -32,7 +31,6 @@ _HOP_BY_HOP = frozenset(
 )
 # A model may think for minutes, so only the client's patience limits a read.
 _TIMEOUTS = httpx.Timeout(None, connect=30).as_dict()
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _LEFT_EARLY = Failure("cut", "the client left, or the proxy stopped, before the response ended")
 
 
@@ -49,14 +47,14 @@ class Proxy:
             await exchange.refuse(400, "this is not a forward proxy: make it the application's base URL")
             return
         started, start = datetime.now(UTC), monotonic_ns()
-        credentials = credentials_in(exchange.request.headers.items(), exchange.query.decode("latin-1"))
+        credentials = credentials_in(exchange.request.headers.raw, f"?{exchange.query.decode('latin-1')}")
         try:
             response = await self._transport.handle_async_request(self._request_for(exchange))
         except httpx.TransportError as error:
-            await exchange.refuse(502, hide(exception_failure(error).message.encode(), credentials).decode())
+            await exchange.refuse(502, exception_failure(error, credentials).message)
             return
         try:
-            capture = _Capture(self._recorder(exchange, response, started, start), response, credentials)
+            capture = Capture(self._recorder(exchange, response, started, start), response, credentials)
             await _relay(response, exchange, capture)
         finally:
             with anyio.CancelScope(shield=True):
@@ -89,7 +87,6 @@ class Proxy:
                 exchange.log(f"{response.status_code}, but {error}")
                 return None
             exchange.log(f"{response.status_code} {path}")
-            recorder.response(response.status_code, response.headers)
             return recorder
 
 
@@ -101,47 +98,16 @@ class _Body(httpx.AsyncByteStream):
         return self._exchange.body()
 
 
-class _Capture:
-    """Records a response as its client will read it: decompressed, and with a refusal's body kept for the end."""
+async def _relay(response: httpx.Response, exchange: Exchange, capture: Capture) -> None:
+    async def forwarded() -> AsyncIterator[bytes]:
+        # Each chunk is recorded before the client gets it.
+        async for chunk in response.aiter_raw():
+            yield chunk
+            await exchange.write(chunk)
 
-    def __init__(self, recorder: Recorder | None, response: httpx.Response, credentials: list[bytes]) -> None:
-        self._recorder = recorder
-        self._response = response
-        self._credentials = credentials
-        self._decode = _decoder(response.headers.get("content-encoding", "identity").lower())
-        self._error_body = b""
-
-    def take(self, chunk: bytes) -> None:
-        if self._recorder is None:
-            return
-        try:
-            data = self._decode(chunk)
-        except zlib.error:
-            self.close(Failure("unreadable", "the response's compression is damaged"))
-            return
-        if not is_refusal(self._response.status_code):
-            if data:
-                self._recorder.chunk(data)
-        elif len(self._error_body) <= MAX_ERROR_BODY:
-            self._error_body += data
-
-    def close(self, failure: Failure | None) -> None:
-        recorder, self._recorder = self._recorder, None
-        if recorder is None:
-            return
-        if is_refusal(status := self._response.status_code):
-            recorder.error_body(self._error_body, self._credentials)
-            failure = refusal_failure(status, hide(self._error_body, self._credentials), self._response.headers)
-        recorder.close(failure, self._credentials)
-
-
-async def _relay(response: httpx.Response, exchange: Exchange, capture: _Capture) -> None:
     try:
         await exchange.start(response.status_code, _end_to_end(response.headers.raw))
-        async for chunk in response.aiter_raw():
-            capture.take(chunk)
-            await exchange.write(chunk)
-        capture.close(None)
+        await capture.read(forwarded())
         await exchange.end()
     except httpx.TransportError as error:
         # With no `end`, the client's connection drops as ours did, so a cut cannot look like a whole response.
@@ -170,12 +136,3 @@ def _end_to_end(headers: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) ->
     if any(name == b"transfer-encoding" for name, _ in named):
         dropped |= {b"content-length"}
     return [(name, value) for name, value in named if name not in dropped]
-
-
-def _decoder(encoding: str) -> Callable[[bytes], bytes]:
-    """For an upstream that compresses although it was asked not to."""
-    if encoding in ("gzip", "x-gzip", "deflate"):
-        return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
-    if encoding not in ("identity", ""):
-        tell(f"the upstream compressed a response with {encoding}, so its recording is compressed too")
-    return bytes

@@ -17,6 +17,17 @@ class Failure(Struct, frozen=True):
     retryable: bool = False
     retry_after: float | None = None
 
+    @staticmethod
+    def from_exception(error: BaseException) -> "Failure":
+        """What an SDK or an HTTP client raised before there was a stream, such as a 429, with no key in it.
+
+        An exception that is neither the provider's nor the network's is never retryable.
+        """
+        # The one import that goes against the layers: only the adapters know the SDKs' exceptions.
+        from turnloom.streams.adapters.exceptions import public_failure
+
+        return public_failure(error)
+
 
 class TurnloomError(Exception):
     """The base of every exception that turnloom raises."""

@@ -54,7 +54,8 @@ def quoted_forms(secrets: Iterable[str]) -> list[str]:
     forms = set()
     for secret in secrets:
         in_json = json.dumps(secret)[1:-1]
-        forms |= {secret, quote(secret, safe="", errors="replace"), in_json, in_json.replace("/", "\\/")}
+        forms |= {quote(secret, safe, errors="replace") for safe in ("", "/", "/=:@")}
+        forms |= {secret, in_json, in_json.replace("/", "\\/")}
         forms.add(in_json.replace("=", "\\u003d").replace("+", "\\u002B"))  # As Java and .NET write them.
     return sorted(filter(None, forms), key=lambda form: (-len(form), form))
 

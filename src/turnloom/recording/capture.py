@@ -15,10 +15,12 @@ from time import monotonic_ns
 from msgspec.structs import replace
 
 from ..model.errors import Failure, StorageError
+from ..model.jsontext import mend
 from ..model.limits import MIB
+from ..model.masking import hide
 from . import jsonl
-from .credentials import hide
-from .entries import Header, assembler_for, is_refusal
+from .credentials import ChunkScrubber
+from .entries import Header, assembler_for, is_http_error
 from .playback import FilePath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -41,6 +43,8 @@ class Recorder:
         self._header = replace(header, started=header.started or datetime.now(UTC))
         self._is_blank = True  # Only the header has been written, so it can still be replaced.
         self._file: FileIO | None = None
+        self._credentials: Sequence[str] = ()
+        self._scrubber: ChunkScrubber | None = None
         line = jsonl.header_line(self._header)
         try:
             self._file = FileIO(self._path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))
@@ -52,31 +56,40 @@ class Recorder:
             self._give_up(error)
         self._write(line)
 
+    def hide(self, credentials: Sequence[str]) -> None:
+        """From here on, these are hidden wherever a response or an error quotes them."""
+        if credentials:
+            self._flush()
+            self._credentials, self._scrubber = credentials, ChunkScrubber(credentials)
+
     def response(self, status: int | None, headers: Mapping[str, str]) -> None:
         kept = {name: value for name in jsonl.KEPT_HEADERS if jsonl.is_sendable(value := headers.get(name, ""))}
+        kept = {name: hide(value, self._credentials) for name, value in kept.items()}
         self._amend(replace(self._header, status=status, headers=kept))
 
     def chunk(self, data: bytes, framed: bool = False) -> None:
-        if self._is_blank:
-            self._begin(data, framed)
-        if framed or len(data) <= _LONGEST_CHUNK:
-            self._write(jsonl.chunk_line(self._now(), data, framed))
-            return
-        for at in range(0, len(data), _LONGEST_CHUNK):
-            self.chunk(data[at : at + _LONGEST_CHUNK])
+        if self._scrubber is not None:
+            data = self._scrubber.scrub_whole(data) if framed else self._scrubber.scrub(data)
+        if data:
+            self._write_chunk(data, framed)
 
-    def error_body(self, body: bytes, credentials: Sequence[bytes]) -> None:
-        """The body of a refusal, unless it answers an attempt to resume. Some quote the key that they refuse."""
-        if body and is_refusal(self._header.status):
-            self.chunk(hide(body, credentials))
+    def error_body(self, body: bytes) -> None:
+        """The body of an error response, unless it answers an attempt to resume."""
+        if body and is_http_error(self._header.status):
+            self.chunk(body)
 
     def resumed(self) -> None:
+        self._flush()
         self._write(jsonl.resumed_line(self._now()))
 
-    def close(self, error: Failure | None = None, credentials: Sequence[bytes] = ()) -> None:
+    def close(self, error: Failure | None = None) -> None:
         """Writes the end. A second call does nothing."""
+        if self._file is None:
+            return
+        self._flush()
         if error is not None:
-            error = replace(error, message=hide(error.message.encode("utf-8", "replace"), credentials).decode())
+            code = error.code and hide(error.code, self._credentials)
+            error = replace(error, message=hide(mend(error.message), self._credentials), code=code)
         self._write(jsonl.end_line(self._now(), error))
         file, self._file = self._file, None
         try:
@@ -85,12 +98,25 @@ class Recorder:
         except OSError as late:  # A network file system may report a full disk only now.
             self._give_up(late)
 
+    def _flush(self) -> None:
+        if self._scrubber is not None and (held := self._scrubber.flush()):
+            self._write_chunk(held, framed=False)
+
+    def _write_chunk(self, data: bytes, framed: bool) -> None:
+        if self._is_blank:
+            self._begin(data, framed)
+        if framed or len(data) <= _LONGEST_CHUNK:
+            self._write(jsonl.chunk_line(self._now(), data, framed))
+            return
+        for at in range(0, len(data), _LONGEST_CHUNK):
+            self._write_chunk(data[at : at + _LONGEST_CHUNK], framed)
+
     def _now(self) -> float:
         return (monotonic_ns() - self._start) // 1000 / 1e6
 
     def _begin(self, first: bytes, framed: bool) -> None:
         """Names the wire in the header, if it was left to detection and the first chunk tells it."""
-        if self._header.wire is None and not is_refusal(self._header.status):
+        if self._header.wire is None and not is_http_error(self._header.status):
             probe = assembler_for(self._header)
             (probe.push if framed else probe.feed)(first[:MIB])
             self._amend(replace(self._header, wire=probe.turn.wire or None))

@@ -63,7 +63,7 @@ class End(Struct, frozen=True):
 Entry = Chunk | Resumed | Stall | End
 
 
-def is_refusal(status: int | None) -> bool:
+def is_http_error(status: int | None) -> bool:
     return status is not None and status >= 300
 
 
@@ -78,7 +78,7 @@ class Rerun:
 
     def __init__(self, header: Header) -> None:
         self.assembler = assembler_for(header)
-        self._refused_with = header.status if is_refusal(header.status) else None
+        self._refused_with = header.status if is_http_error(header.status) else None
         self._error_body = bytearray()
         self._error: Failure | None = NO_END
 

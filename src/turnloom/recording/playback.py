@@ -13,7 +13,7 @@ from ..model.errors import Failure, MisuseError, TurnloomError
 from ..model.limits import MIB
 from ..model.turns import Turn
 from . import jsonl, raw
-from .entries import Chunk, End, Entry, Header, Rerun, Resumed, Stall, is_refusal
+from .entries import Chunk, End, Entry, Header, Rerun, Resumed, Stall, is_http_error
 from .pacing import Pacer, checked_speed
 from .spelling import end_of_events, framing_of, spell_error, spell_event
 
@@ -54,8 +54,8 @@ class Recording(Header, frozen=True, kw_only=True):
         """A recording, with no timing, of a raw stream or of an error response's body."""
         if not isinstance(body, bytes):
             raise MisuseError(f"from_bytes takes bytes, not {type(body).__name__}")
-        chunks, saved_status = ([Chunk(0, body)], None) if is_refusal(status) else raw.chunks_of(body)
-        if saved_status is not None and is_refusal(saved_status):
+        chunks, saved_status = ([Chunk(0, body)], None) if is_http_error(status) else raw.chunks_of(body)
+        if saved_status is not None and is_http_error(saved_status):
             status = saved_status
         named = {name.lower(): value for name, value in (headers or {}).items()}
         return cls(wire=wire, provider=provider, status=status, headers=named, entries=(*chunks, End(0)))
@@ -130,7 +130,7 @@ class Recording(Header, frozen=True, kw_only=True):
 
     def _as_sent(self) -> Sequence[Entry]:
         """The entries as one HTTP response would carry them: an SDK's events and its exception become bytes again."""
-        if is_refusal(self.status) or not any(map(_was_never_bytes, self.entries)):
+        if is_http_error(self.status) or not any(map(_was_never_bytes, self.entries)):
             return self.entries
         wire = self.wire or self.assemble().wire
         sent: list[Entry] = []

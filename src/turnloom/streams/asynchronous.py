@@ -1,131 +1,223 @@
-"""Asynchronous iteration, on asyncio or trio: the twin of `sync`. It starts no task and reads nothing ahead."""
+"""Asynchronous iteration, on asyncio or trio: the twin of `sync`. It reads in the consumer's task, and never ahead."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self, Unpack
+from weakref import ref
 
-from ..assembler import Assembler
 from ..model.errors import MisuseError
 from ..model.events import Event
-from ..recording.capture import Recorder
-from ..recording.entries import MAX_ERROR_BODY
-from ..recording.playback import FilePath
-from .base import AssemblyOptions, BaseStream, recorder_for
-from .sources import Source, async_source
+from .adapters.sources import async_source
+from .base import BaseStream
+from .intake import Intake
+from .options import StreamOptions
+from .source import Source
+
+if TYPE_CHECKING:
+    import anyio
+
+    from .cancelling import Guard
 
 AsyncResume = Callable[[str, int], Awaitable[Any]]
-_CLOSE_TIMEOUT = 5.0
+_CLOSE_SECONDS = 5.0
+
+
+class _Events(AsyncIterator[Event]):
+    """A cancellation kills the generator that reads. After that, this gives the stream's ending in its place."""
+
+    __slots__ = ("__weakref__", "_stream", "generator")
+
+    def __init__(self, stream: "AsyncStream") -> None:
+        self._stream = stream
+        self.generator = stream._read()
+
+    def __anext__(self) -> Awaitable[Event]:
+        return anext(self.generator) if self._stream._has_live_generator else self._first_or_ending()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    async def _first_or_ending(self) -> Event:
+        stream = self._stream
+        if not stream._has_started:
+            return await anext(self.generator)
+        if stream._last_events is None:
+            await stream.aclose()
+        if (event := stream._next_of_ending()) is None:
+            raise StopAsyncIteration
+        return event
 
 
 class AsyncStream(BaseStream):
     """The events of one turn. After `TurnFinished` it raises `TurnError`, unless the turn is complete."""
 
-    def __init__(
-        self,
-        assembler: Assembler,
-        source: Source[AsyncIterable[Any]],
-        resume: AsyncResume | None = None,
-        recorder: Recorder | None = None,
-    ) -> None:
-        super().__init__(assembler, source, recorder)
+    _source: Source[AsyncIterable[Any]]
+    _events: Callable[[], _Events | None] | None = None
+    _held_events: _Events | None = None
+    _iterator: AsyncIterator[Any] | None = None  # Until it is exhausted or closed.
+    _guard: "Guard | None" = None
+    _reader_stopped: "anyio.Event | None" = None
+
+    def __init__(self, intake: Intake, source: Source[AsyncIterable[Any]], resume: AsyncResume | None = None) -> None:
+        super().__init__(intake, source)
         self._resume = resume
-        self._events: AsyncGenerator[Event, None] | None = None
-        self._iterator: AsyncIterator[Any] | None = None
-        self._started = False
-        self._released = False
+        self._has_live_generator = False
 
     def __aiter__(self) -> AsyncIterator[Event]:
-        # Outside `async with` only the loop holds the generator, so that after a `break` the event loop closes it.
-        return self._events or self._run()
+        return self._shared_events()
 
-    async def __anext__(self) -> Event:
-        self._events = self._events or self._run()
-        return await anext(self._events)
+    def __anext__(self) -> Awaitable[Event]:
+        if self._held_events is None:
+            self._held_events = self._shared_events()
+        return self._held_events.__anext__()
 
     async def __aenter__(self) -> Self:
-        self._events = self._events or self._run()
+        self._held_events = self._shared_events()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Closes the source. `turn` keeps what has arrived."""
-        if self._events is not None:
-            await self._events.aclose()
-        self._started = True
-        self._abandon()
-        await self._release()
-
-    async def _run(self) -> AsyncGenerator[Event, None]:
-        if self._started:
+        """Closes the source, from any task. `turn` keeps what has arrived."""
+        self._is_closed = self._is_watchful = self._has_started = True
+        if self._is_reading:
+            await self._stop_reader()
             return
-        self._started = True
-        assembler = self._assembler
+        events = self._events() if self._events is not None and self._has_live_generator else None
+        self._held_events, self._has_live_generator = None, False
+        self._finish()
+        await self._release()
+        if events is not None and not self._is_reading:
+            await events.generator.aclose()
+
+    def _shared_events(self) -> _Events:
+        # Outside `async with` only the loop holds the iterator, so that after a `break` the event loop closes it.
+        events = None if self._events is None else self._events()
+        if events is None:
+            events = _Events(self)
+            self._events, self._has_live_generator = ref(events), False
+        return events
+
+    async def _read(self) -> AsyncGenerator[Event, None]:
+        self._has_started = self._has_live_generator = self._is_reading = True
+        assembler, was_read_to_end = self._assembler, False
+        self._guard = self._alarm = guard = _cancelling().guard_for(self._time_out)
         try:
             while True:
                 try:
-                    self._iterator = aiter(self._source.items)
-                    if self._is_refused():
-                        await self._read_refusal(self._iterator)
-                        break
-                    take, leave_at_end = None, False
-                    async for item in self._iterator:
-                        if take is None:
-                            take, leave_at_end = self._intake(item)
-                        for event in take(item):
-                            yield event
-                        if assembler.stopped or (leave_at_end and assembler.ended):
-                            self._released = not assembler.stopped
+                    take, self._iterator = None, aiter(self._source.items)
+                    self._begin_source()
+                    async for item in guard.items(self._iterator):
+                        if self._is_watchful and not self._accepts_item():
                             break
-                except MisuseError:
-                    raise
-                except Exception as error:
-                    self._note_exception(error)
-                await self._release()
-                if not await self._reopen():
+                        if take is None:
+                            take = self._take_for(item)
+                        events = take(item)
+                        if len(events) == 1:  # The usual case, which can leave nothing undelivered.
+                            self._is_reading = False
+                            yield events[0]
+                        elif events:
+                            self._undelivered, self._is_reading = iter(events), False
+                            for event in self._undelivered:
+                                yield event
+                        self._is_reading = True
+                        guard.before_read()
+                        if (self._is_watchful or assembler.at_end) and not self._reads_on(item, events):
+                            break
+                    else:
+                        self._iterator = None
+                except BaseException as error:
+                    if not self._absorbs(error):
+                        raise
+                self._end_source()
+                if self._resume is None or not await self._reopen(self._resume, guard):
                     break
-            for event in self._finish(self._failure):
-                yield event
+            was_read_to_end = True
         finally:
-            self._abandon()
-            await self._release()
-        self._raise_unless_complete()
-
-    async def _read_refusal(self, chunks: AsyncIterator[bytes]) -> None:
-        body = b""
-        with suppress(Exception):  # The status says enough.
-            async for chunk in chunks:
-                body += chunk
-                if len(body) > MAX_ERROR_BODY:
-                    break
-        self._note_refusal(body)
-
-    async def _reopen(self) -> bool:
-        if self._resume is None or (point := self._resume_point()) is None:
-            return False
+            self._is_reading = True
+            self._finish(was_read_to_end=was_read_to_end)
+            try:
+                await self._release()
+            finally:
+                self._has_live_generator = self._is_reading = False
+                self._guard = self._alarm = None
+                if self._reader_stopped is not None:
+                    self._reader_stopped.set()
         try:
-            given = await self._resume(*point)
-        except Exception as error:
+            self._has_live_generator = True
+            while (last := self._next_of_ending()) is not None:
+                yield last
+        finally:
+            self._has_live_generator = False
+
+    def _absorbs(self, error: BaseException) -> bool:
+        """Notes what a read raised, and says whether the turn reports it. A cancellation that is not ours goes on."""
+        if self._guard is not None and self._guard.withdraw() and type(error).__name__ == "CancelledError":
+            return True
+        if isinstance(error, MisuseError) or not isinstance(error, Exception):
+            return False
+        if not self._is_closed:
             self._note_exception(error)
+        return True
+
+    async def _reopen(self, resume: AsyncResume, guard: "Guard") -> bool:
+        await self._release()
+        if (point := self._resume_point()) is None:
+            return False
+        guard.before_read()
+        try:
+            given = await guard.wait(resume(*point))
+        except BaseException as error:
+            if not self._absorbs(error):
+                raise
             return False
         if given is not None:
             self._switch_to(async_source(given))
-            self._released = False
-        return given is not None
+        return given is not None and not self._is_closed
 
-    async def _release(self) -> None:
-        if self._released:
-            return
-        self._released = True
+    def _time_out(self) -> None:
+        self._has_timed_out = True
+        if self._guard is not None:
+            self._guard.interrupt()
+
+    async def _stop_reader(self) -> None:
+        """The reader closes the source, since an async generator cannot be closed while it runs."""
         import anyio  # Here, so that `import turnloom` stays light.
 
-        # Shielded, because a cancellation must not leak the connection.
-        with anyio.move_on_after(_CLOSE_TIMEOUT, shield=True):
-            for close in (self._source.close, getattr(self._iterator, "aclose", None)):
-                with suppress(Exception):  # A connection that has already broken may complain again.
-                    if close is not None and isinstance(closing := close(), Awaitable):
-                        await closing
+        if self._guard is not None:
+            self._guard.interrupt()
+        self._reader_stopped = self._reader_stopped or anyio.Event()
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+            await self._reader_stopped.wait()
+
+    async def _release(self) -> None:
+        if self._guard is not None:
+            self._guard.stop()
+        if self._is_released:
+            return
+        self._is_released = True
+        iterator, self._iterator = self._iterator, None
+        for close in (*self._source.closers, getattr(iterator, "aclose", None)):
+            with suppress(Exception):  # A connection that has already broken may complain again.
+                if close is not None and (closing := close()) is not None:
+                    await _shielded(closing)
+
+
+async def _shielded(closing: Awaitable[Any]) -> None:
+    """A cancellation must not leak the connection."""
+    import anyio
+
+    with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+        await closing
+
+
+@cache
+def _cancelling() -> Any:
+    from . import cancelling  # Here, so that `import turnloom` stays light.
+
+    return cancelling
 
 
 def astream(
@@ -134,9 +226,8 @@ def astream(
     provider: str | None = None,
     *,
     resume: AsyncResume | None = None,
-    record: FilePath | None = None,
-    **options: Unpack[AssemblyOptions],
+    **options: Unpack[StreamOptions],
 ) -> AsyncStream:
     """The twin of `stream`. Use it in `async with`, so that a `break` closes the source before the block ends."""
-    assembler, source = Assembler(wire, provider, **options), async_source(source)
-    return AsyncStream(assembler, source, resume, recorder_for(record, wire, provider, **options))
+    source = async_source(source)
+    return AsyncStream(Intake(wire, provider, **options), source, resume)

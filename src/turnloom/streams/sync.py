@@ -1,104 +1,130 @@
 """Synchronous iteration. Nothing is read ahead, so a slow consumer slows the read."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
+from threading import RLock, get_ident
+from time import monotonic, sleep
 from typing import Any, Self, Unpack
+from weakref import ref
 
-from ..assembler import Assembler
 from ..model.errors import MisuseError
 from ..model.events import Event
-from ..recording.capture import Recorder
-from ..recording.entries import MAX_ERROR_BODY
-from ..recording.playback import FilePath
-from .base import AssemblyOptions, BaseStream, recorder_for
-from .sources import Source, sync_source
+from .adapters.sources import sync_source
+from .base import BaseStream
+from .intake import Intake
+from .options import StreamOptions
+from .source import Source
+from .threads import ThreadAlarm, ThreadedReads, close_without_blocking
 
 Resume = Callable[[str, int], Any]
+# How long `close` waits for a reader in another thread that it has interrupted.
+_READER_SECONDS = 2.0
+
+
+class _Events(chain[Event]):
+    """The reading, and then the ending. An exception kills the first generator, and the second one still runs."""
+
+    close: Callable[[], None]
 
 
 class Stream(BaseStream):
     """The events of one turn. After `TurnFinished` it raises `TurnError`, unless the turn is complete."""
 
     _source: Source[Iterable[Any]]
+    _events: Callable[[], _Events | None] | None = None
+    _held_events: Iterator[Event] | None = None
+    _threaded: ThreadedReads | None = None
+    _reader_thread: int | None = None
 
-    def __init__(
-        self,
-        assembler: Assembler,
-        source: Source[Iterable[Any]],
-        resume: Resume | None = None,
-        recorder: Recorder | None = None,
-    ) -> None:
-        super().__init__(assembler, source, recorder)
+    def __init__(self, intake: Intake, source: Source[Iterable[Any]], resume: Resume | None = None) -> None:
+        super().__init__(intake, source)
         self._resume = resume
-        self._events: Generator[Event, None, None] | None = None
-        self._started = False
-        self._released = False
+        self._ending_lock = RLock()
 
     def __iter__(self) -> Iterator[Event]:
-        # Outside a `with` block only the loop holds the generator, so that a `break` closes the response at once.
-        return self._events or self._run()
+        # Outside a `with` block only the loop holds the iterator, so that a `break` closes the response at once.
+        events = None if self._events is None else self._events()
+        if events is None:
+            events = _Events(self._read(), self._ending())
+            events.close, self._events = self.close, ref(events)
+        return events
 
     def __next__(self) -> Event:
-        self._events = self._events or self._run()
-        return next(self._events)
+        if self._held_events is None:
+            self._held_events = iter(self)
+        return next(self._held_events)
 
     def __enter__(self) -> Self:
-        self._events = self._events or self._run()
+        self._held_events = iter(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def close(self) -> None:
-        """Closes the source. `turn` keeps what has arrived."""
-        if self._events is not None:
-            self._events.close()
-        self._started = True
-        self._abandon()
-        self._release()
+        """Closes the source, from any thread. `turn` keeps what has arrived."""
+        # The reader sets `_is_reading` before it looks at these, so either it sees them or we see it.
+        self._is_closed = self._is_watchful = True
+        if self._is_reading:
+            self._stop_reader()
+        if not self._is_reading:
+            self._end()
+        self._held_events = None
 
-    def _run(self) -> Generator[Event, None, None]:
-        if self._started:
+    def _read(self) -> Iterator[Event]:
+        if self._has_started:
             return
-        self._started = True
-        assembler = self._assembler
+        self._has_started = self._is_reading = True
+        self._reader_thread = get_ident()
+        assembler, was_read_to_end = self._assembler, False
         try:
-            while True:
+            while not self._is_closed:
                 try:
-                    items = self._items()
-                    for first in items:
-                        take, leave_at_end = self._intake(first)
-                        for item in chain((first,), items):
-                            yield from take(item)
-                            if assembler.stopped or (leave_at_end and assembler.ended):
-                                self._released = not assembler.stopped
-                                break
-                        break
+                    take = None
+                    for item in self._open_source():
+                        if self._is_watchful and not self._accepts_item():
+                            break
+                        if take is None:
+                            take = self._take_for(item)
+                        events = take(item)
+                        if len(events) == 1:  # The usual case, which can leave nothing undelivered.
+                            self._is_reading = False
+                            yield events[0]
+                        elif events:
+                            self._undelivered, self._is_reading = iter(events), False
+                            yield from self._undelivered
+                        self._is_reading = True
+                        if (self._is_watchful or assembler.at_end) and not self._reads_on(item, events):
+                            break
                 except MisuseError:
                     raise
                 except Exception as error:
                     self._note_exception(error)
-                self._release()
+                with self._ending_lock:
+                    self._release()
+                    self._end_source()
                 if not self._reopen():
                     break
-            yield from self._finish(self._failure)
+            was_read_to_end = True
         finally:
-            self._abandon()
-            self._release()
-        self._raise_unless_complete()
+            try:
+                self._end(was_read_to_end=was_read_to_end)
+            finally:
+                self._is_reading = False
 
-    def _items(self) -> Iterator[Any]:
-        if not self._is_refused():
-            return iter(self._source.items)
-        body = b""
-        with suppress(Exception):  # The status says enough.
-            for chunk in self._source.items:
-                body += chunk
-                if len(body) > MAX_ERROR_BODY:
-                    break
-        self._note_refusal(body)
-        return iter(())
+    def _ending(self) -> Iterator[Event]:
+        self._end()
+        yield from iter(self._next_of_ending, None)
+
+    def _open_source(self) -> Iterable[Any]:
+        source = self._source
+        if source.interrupt is None and self._intake.idle_timeout and not isinstance(source.items, list | tuple):
+            self._threaded = ThreadedReads(source.items, partial(_close, source))
+        self._alarm = ThreadAlarm(self._time_out) if source.interrupt or self._threaded else None
+        self._begin_source()
+        return () if self._is_closed else self._threaded or source.items
 
     def _reopen(self) -> bool:
         if self._resume is None or (point := self._resume_point()) is None:
@@ -110,14 +136,59 @@ class Stream(BaseStream):
             return False
         if given is not None:
             self._switch_to(sync_source(given))
-            self._released = False
         return given is not None
 
+    def _time_out(self) -> None:
+        self._has_timed_out = True
+        self._interrupt()
+
+    def _interrupt(self) -> bool:
+        """Wakes a blocked reader, and says whether that could be done."""
+        threaded = self._threaded
+        interrupt = self._source.interrupt if threaded is None else threaded.interrupt
+        if interrupt is not None and not self._is_released:
+            interrupt()
+        return interrupt is not None
+
+    def _stop_reader(self) -> None:
+        if not self._interrupt():
+            _close_while_read(self._source)  # Failing that, the reader stops when its next item comes.
+        elif self._reader_thread != get_ident():  # A signal handler runs in the reader's own thread.
+            deadline = monotonic() + _READER_SECONDS
+            while self._is_reading and monotonic() < deadline:
+                sleep(0.001)
+
+    def _end(self, *, was_read_to_end: bool = False) -> None:
+        if self._last_events is None:
+            with self._ending_lock:
+                self._release()
+                self._finish(was_read_to_end=was_read_to_end)
+
     def _release(self) -> None:
-        if not self._released and self._source.close is not None:
-            self._released = True
-            with suppress(Exception):  # A connection that has already broken may complain again.
-                self._source.close()
+        if self._is_released and self._alarm is None:
+            return
+        alarm, threaded, was_released = self._alarm, self._threaded, self._is_released
+        self._alarm, self._threaded, self._is_released = None, None, True
+        if alarm is not None:
+            alarm.clear()
+        if threaded is not None:
+            threaded.stop()
+        if threaded is not None and threaded.is_blocked:
+            _close_while_read(self._source)
+        elif not was_released:
+            _close(self._source)
+
+
+def _close(source: Source[Any]) -> None:
+    for close in source.closers:
+        with suppress(Exception):  # A connection that has already broken may complain again.
+            close()
+
+
+def _close_while_read(source: Source[Any]) -> None:
+    # An HTTP/2 response that is closed under its reader leaves the reader waiting for ever.
+    if source.response is None and source.closers:
+        close_without_blocking(partial(_close, source))
 
 
 def stream(
@@ -126,13 +197,13 @@ def stream(
     provider: str | None = None,
     *,
     resume: Resume | None = None,
-    record: FilePath | None = None,
-    **options: Unpack[AssemblyOptions],
+    **options: Unpack[StreamOptions],
 ) -> Stream:
     """The events of a response, an `EventSource`, an SDK's stream, or an iterable of bytes or of framed events.
 
-    If a Responses stream is cut, `resume(response_id, starting_after)` may return a source for the rest, or `None`.
-    `record` names a new file in which to keep the stream, for `Recording.load`.
+    `idle_timeout` ends the turn after that many seconds with no content. `record` names a new file in which to keep the
+    stream, for `Recording.load`. If a resumable stream is cut, `resume(response_id, starting_after)` may return a
+    source for the rest, or `None`. See `Assembler` for the other options.
     """
-    assembler, source = Assembler(wire, provider, **options), sync_source(source)
-    return Stream(assembler, source, resume, recorder_for(record, wire, provider, **options))
+    source = sync_source(source)
+    return Stream(Intake(wire, provider, **options), source, resume)

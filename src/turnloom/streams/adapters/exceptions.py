@@ -1,0 +1,156 @@
+"""What a client or an SDK raised, as a `Failure`. Exceptions are told by the names of their classes."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...model import jsontext
+from ...model.errors import BadInput, Failure
+from ...model.masking import hide, redact
+from ...model.turns import TurnError
+from ...recording.credentials import hide_in_bytes
+from ...wires.base.failures import http_failure, provider_failure, with_headers
+from ...wires.base.fields import dig
+from .credentials import credentials_of_exception
+
+_NETWORK_ERRORS = frozenset(
+    (
+        *("OSError", "EOFError", "HTTPException"),  # The standard library. requests's errors are OSErrors.
+        *("RequestError", "NetworkError", "TimeoutException", "ProtocolError"),  # httpx, httpcore and h11
+        *("HTTPError", "HTTPClientError", "ConnectionError", "IncompleteReadError"),  # urllib3 and botocore
+        *("ClientConnectionError", "ClientPayloadError", "HttpProcessingError", "WebSocketError"),  # aiohttp
+        *("ConnectionClosed", "WebSocketConnectionClosedError"),  # websockets and openai
+        *("BrokenResourceError", "EndOfStream", "IncompleteRead", "TooSlowError"),  # anyio and trio
+        *("APIConnectionError", "RetryableError"),  # anthropic, openai and google-genai
+    )
+)
+# These derive from a network error, but are mistakes of the caller's that no retry mends.
+_MISTAKES = frozenset(
+    (
+        *("UnsupportedProtocol", "InvalidURL", "MissingSchema", "InvalidSchema", "URLRequired", "InvalidJSONError"),
+        *("LocationValueError", "NonHttpUrlClientError", "StreamConsumedError", "UnsupportedOperation"),
+        *("FileNotFoundError", "FileExistsError", "PermissionError", "IsADirectoryError", "NotADirectoryError"),
+    )
+)
+_UNSENDABLE = frozenset(("LocalProtocolError", "InvalidHeader", "TooManyRedirects", "SSLCertVerificationError"))
+# What SDKs raise when bytes did arrive, but they could not make sense of them.
+_UNREADABLE = frozenset(("ValueError", "ParserError", "ResponseParserError", "APIResponseValidationError", "SSEError"))
+# openai's Chat helper raises these in place of the last chunk.
+_FINISHES = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
+_URL_SECRETS = re.compile(r"\?\S+|(?<=//)[^/\s]+@")
+_MAX_CAUSES = 16
+
+
+def public_failure(error: BaseException) -> Failure:
+    """`Failure.from_exception`: no builder will redact this one."""
+    if isinstance(error, TurnError) and error.turn.error is not None:
+        return error.turn.error
+    credentials = credentials_of_exception(error)
+    failure = exception_failure(error, credentials)
+    code = failure.code and redact(failure.code, credentials)
+    return replace(failure, message=redact(failure.message, credentials), code=code)
+
+
+def exception_failure(error: BaseException, credentials: Sequence[str] = ()) -> Failure:
+    name, kinds = type(error).__name__, _kinds_of(error)
+    if isinstance(error, BadInput):
+        return error.failure
+    if name in _FINISHES:
+        return Failure("provider", "the SDK's helper rejected an answer that was stopped short", code=_FINISHES[name])
+    if _is_cut_inside_event(error):
+        return Failure("cut", "the stream ended early", retryable=True)
+    if unsendable := next((cause for cause in _causes_of(error) if _kinds_of(cause) & _UNSENDABLE), None):
+        # The message may quote the header that was rejected, such as a key with a stray newline.
+        return Failure("transport", f"the request could not be sent: {type(unsendable).__name__}")
+    # The text of these may quote the stream or the request, so only their name is kept.
+    if kinds & _MISTAKES:
+        return Failure("unreadable", f"the source raised {name}")
+    if kinds & _UNREADABLE:
+        return Failure("unreadable", f"the source could not read the stream: {name}")
+    if (failure := _reported_failure(error, credentials)) is not None:
+        return failure
+    if kinds & _NETWORK_ERRORS or (name, str(error)) == ("RuntimeError", "Connection closed."):  # The latter: aiohttp.
+        detail = _URL_SECRETS.sub("", hide(jsontext.mend(str(error)), credentials))
+        return Failure("transport", f"the connection failed: {name}{': ' if detail else ''}{detail}", retryable=True)
+    # A wrapper, such as google-genai's ContinuationInterruptedError, is as retryable as its cause.
+    for cause in islice(_causes_of(error), 1, None):
+        if _kinds_of(cause) & _NETWORK_ERRORS or _reported_failure(cause, credentials):
+            return exception_failure(cause, credentials)
+    return Failure("unreadable", f"the source raised {name}")
+
+
+def is_from_network(error: Exception) -> bool:
+    """Whether a request that raised may have reached the network. If not, the caller has made a mistake."""
+    kinds = _kinds_of(error)
+    return bool(kinds & _NETWORK_ERRORS or "ClientResponseError" in kinds) and not kinds & _MISTAKES
+
+
+def status_error(response: object) -> Exception | None:
+    """The client's own exception for a response whose status is not 2xx."""
+    try:
+        getattr(response, "raise_for_status", lambda: None)()
+    except Exception as error:
+        return error
+    return None
+
+
+def _kinds_of(error: BaseException) -> set[str]:
+    return {kind.__name__ for kind in type(error).__mro__}
+
+
+def _causes_of(error: BaseException) -> Iterator[BaseException]:
+    """The exception and its explicit causes. A bug in an `except` block is not the fault of what it was handling."""
+    cause: BaseException | None = error
+    for _ in range(_MAX_CAUSES):
+        if cause is not None:
+            yield cause
+            only_member = isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1
+            cause = cause.exceptions[0] if only_member else cause.__cause__  # type: ignore[attr-defined]
+
+
+def _is_cut_inside_event(error: BaseException) -> bool:
+    """google-genai parses whatever is left when the body ends, where other SDKs drop it."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.reason == "unexpected end of data"
+    text = getattr(error.__cause__, "doc", None)
+    if type(error).__name__ != "UnknownApiResponseError" or not isinstance(text, str):
+        return False
+    try:
+        jsontext.parse(text.encode("utf-8", "replace"), {})
+    except jsontext.NotJson as not_json:
+        return not_json.truncated or "data: ".startswith(text)
+    except BadInput:
+        pass
+    return False
+
+
+def _reported_failure(error: BaseException, credentials: Sequence[str]) -> Failure | None:
+    """What the provider said, if the exception is an SDK's or a client's report of that."""
+    response = getattr(error, "response", None)
+    headers: Any = getattr(response, "headers", None) or getattr(error, "headers", None)
+    body: Any = getattr(error, "body", None) or getattr(error, "details", None)
+    statuses = [getattr(holder, name, None) for holder in (error, response) for name in ("status_code", "status")]
+    if isinstance(response, dict) and "Error" in response:  # botocore
+        body = {"code": dig(response, "Error", "Code"), "message": dig(response, "Error", "Message")}
+        headers = dig(response, "ResponseMetadata", "HTTPHeaders")
+        statuses = [dig(response, "ResponseMetadata", "HTTPStatusCode")]
+    status = next((status for status in statuses if type(status) is int and status >= 300), None)
+    headers = headers if isinstance(headers, Mapping) else {}
+    if status is not None and not isinstance(body, dict):
+        return http_failure(status, hide_in_bytes(_body_bytes(body, response), credentials), headers)
+    if not isinstance(body, dict | str):
+        return None
+    failure = provider_failure(jsontext.mend_all(body, {}), status)
+    # In mid-stream the headers are those of a 200, and say nothing of this error.
+    return failure if status is None else with_headers(failure, headers)
+
+
+def _body_bytes(body: object, response: Any) -> bytes:
+    with suppress(Exception):  # A streamed response that nobody has read raises.
+        if isinstance(content := response.content, bytes):
+            return content
+    return body.encode("utf-8", "replace") if isinstance(body, str) else b""

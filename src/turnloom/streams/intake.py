@@ -1,0 +1,150 @@
+"""Where a stream's items go: to the assembler, and to the recorder and the observer if there are any. No reading."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Unpack
+
+from ..assembler import Assembler, Bytes
+from ..framing.objects import payload_of
+from ..model import jsontext
+from ..model.errors import BadInput, Failure, MisuseError
+from ..model.events import Event
+from ..recording.capture import Recorder
+from ..recording.entries import Header
+from ..recording.playback import FilePath
+from . import observers
+from .adapters.credentials import request_behind
+from .options import AssemblyOptions
+from .source import Source
+
+Take = Callable[[Any], list[Event]]
+
+
+class Intake:
+    """It is made before the request is sent, so that a bad option or file name costs no request."""
+
+    def __init__(
+        self,
+        wire: str | None,
+        provider: str | None,
+        *,
+        record: FilePath | None = None,
+        idle_timeout: float | None = None,
+        **options: Unpack[AssemblyOptions],
+    ) -> None:
+        if idle_timeout is not None and (type(idle_timeout) not in (int, float) or not idle_timeout > 0):
+            raise MisuseError("idle_timeout must be a number of seconds above 0, or None")
+        self.idle_timeout = None if idle_timeout == float("inf") else idle_timeout
+        self.assembler = Assembler(wire, provider, **options)
+        self.credentials = self.assembler._builder.secrets
+        self.recorder = None if record is None else Recorder(record, Header(wire=wire, provider=provider, **options))
+        self.observer = None if observers.start is None else observers.start(wire, provider)
+
+    def hide(self, credentials: Sequence[str]) -> None:
+        if credentials:
+            self.credentials += credentials
+            if self.recorder is not None:
+                self.recorder.hide(self.credentials)
+
+    def attach(self, source: Source[Any]) -> None:
+        """Takes note of the first source."""
+        self.hide(source.credentials)
+        if self.recorder is not None:
+            self.recorder.response(source.status, source.headers)
+        if self.observer is not None and (request := request_behind(source.response)) is not None:
+            body = None
+            with suppress(RuntimeError):  # httpx raises for a body that was streamed.
+                body = getattr(request, "content", None) or getattr(request, "body", None)
+            self.observer.request_was(str(getattr(request, "url", "")), body)
+
+    def take_for(self, source: Source[Any], first: object) -> tuple[Take, bool]:
+        """The function that takes this source's items, and whether they are framed events."""
+        framed = source.framed
+        if framed is None:
+            framed = first.lstrip().startswith("{") if isinstance(first, str) else not isinstance(first, Bytes)
+        take: Take = self.assembler.push if framed else self.assembler.feed
+        if self.recorder is not None:
+            take = partial(_push_recorded if framed else _feed_recorded, self.recorder, take)
+        if not framed and source.framed is None:
+            if not _has_line_break(_as_bytes(first)):
+                take = _LineGuard(take).feed
+            if isinstance(first, str):
+                take = partial(_feed_text, take)
+        if self.observer is not None:
+            take = partial(_take_observed, self.observer, take)
+        return take, framed
+
+    def finish(self, failure: Failure | None) -> list[Event]:
+        """Ends the turn and gives its last events. A second call does nothing."""
+        if self.recorder is not None:
+            self.recorder.close(failure)
+        events = self.assembler.close(failure)
+        if self.observer is not None and events:
+            self.observer.events(events)
+            self.observer.finish(self.assembler.turn, self.credentials)
+        return events
+
+
+class _LineGuard:
+    """Rejects a body that was split into lines, which would otherwise read as one endless event.
+
+    Putting the breaks back would not be safe: httpx's `iter_lines` also splits at U+2028 inside the model's text.
+    """
+
+    def __init__(self, feed: Take) -> None:
+        self._feed = feed
+        self._last: bytes | None = b""  # `None` once a line break has come.
+
+    def feed(self, chunk: Any) -> list[Event]:
+        if self._last is not None and isinstance(chunk, Bytes) and chunk:
+            line = bytes(chunk)
+            if line.startswith((b"data:", b"event:")) and _is_whole_line(self._last) and not _has_line_break(line):
+                raise MisuseError("these are lines without their line breaks: pass the response, not its iter_lines()")
+            self._last = None if _has_line_break(line) else line
+        return self._feed(chunk)
+
+
+def _is_whole_line(line: bytes) -> bool:
+    if not line.startswith(b"data:"):
+        return line.startswith((b"event:", b"id:", b"retry:", b": "))
+    try:
+        jsontext.parse(line.removeprefix(b"data:"), {})
+    except (jsontext.NotJson, BadInput):
+        return False
+    return True
+
+
+def _has_line_break(chunk: Any) -> bool:
+    return isinstance(chunk, bytes | bytearray) and (b"\n" in chunk or b"\r" in chunk)
+
+
+def _as_bytes(item: Any) -> Any:
+    return item.encode("utf-8", "replace") if isinstance(item, str) else item
+
+
+def _feed_text(feed: Take, text: Any) -> list[Event]:
+    return feed(_as_bytes(text))
+
+
+def _feed_recorded(recorder: Recorder, feed: Take, chunk: object) -> list[Event]:
+    if isinstance(chunk, Bytes):  # Anything else is for the assembler to reject.
+        recorder.chunk(bytes(chunk))
+    return feed(chunk)
+
+
+def _push_recorded(recorder: Recorder, push: Take, event: object) -> list[Event]:
+    try:
+        payload = payload_of(event)
+    except BadInput as bad:
+        recorder.close(bad.failure)
+        return push(event)
+    if payload:
+        recorder.chunk(payload, framed=True)
+    return push(payload)
+
+
+def _take_observed(observer: observers.Observer, take: Take, item: object) -> list[Event]:
+    if events := take(item):
+        observer.events(events)
+    return events

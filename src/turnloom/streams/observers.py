@@ -1,0 +1,28 @@
+"""The hook by which `turnloom.telemetry` watches streams, without this package importing it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from ..model.events import Event
+from ..model.turns import Turn
+
+
+class Observer(Protocol):
+    """Watches one stream."""
+
+    def sending(self, url: str, body: Any) -> AbstractContextManager[Any]:
+        """Is entered while `connect` sends the request."""
+
+    def request_was(self, url: str, body: Any) -> None:
+        """The request behind a source. `body` is its bytes, or `None` if the client does not keep them."""
+
+    def events(self, events: list[Event]) -> None:
+        """What one chunk gave."""
+
+    def finish(self, turn: Turn, credentials: list[str]) -> None:
+        """Is called once, however the stream ends."""
+
+
+# Takes the wire and the provider, where they were given.
+start: Callable[[str | None, str | None], Observer] | None = None
