@@ -1,5 +1,7 @@
-"""Rendering is linear: times a history of 1,000 turns against one of 100, on each wire."""
+"""An agent renders its whole history at every step: times that against `json.dumps` of the body, on each wire."""
 
+import json
+import random
 from functools import partial
 from typing import Any
 
@@ -7,30 +9,53 @@ import turnloom
 from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.turns import SPELLINGS, seeded_chunks
 
+_CODE = ("def ", "return ", "self.", "value", " = ", "(", ")", ":\n", "    ", "import ", '"name"', ", ", "# a note\n")
+_STEPS, _DELTAS, _RESULT_WORDS = 200, 60, 400
 
-def history_of(turns: int) -> list[turnloom.Message | turnloom.Turn]:
-    """Turns from every wire in rotation. Their call ids repeat, which is the worst case for renaming."""
-    samples = [turnloom.assemble(seeded_chunks(wire, 20), wire) for wire in SPELLINGS]
+
+def history_of(wire: str, steps: int) -> list[turnloom.Message | turnloom.Turn]:
+    """Each step is a signed turn of about 350 characters each of reasoning, text and arguments, and a 2 KB result."""
+    rng, body = random.Random(7), b"".join(seeded_chunks(wire, _DELTAS))
+    stored = turnloom.dumps([turnloom.assemble(body, wire)]).decode()
     history: list[turnloom.Message | turnloom.Turn] = [turnloom.Message.user("Begin.")]
-    for number in range(turns):
-        turn = samples[number % len(samples)]
-        history += [turn, turnloom.Message.user(*(turnloom.ToolResult(call.id, "saved") for call in turn.tool_calls))]
+    for step in range(steps):
+        (turn,) = turnloom.loads(stored.replace("_bench", f"_{step:06}"))
+        output = "".join(rng.choices(_CODE, k=_RESULT_WORDS)) + "saved"
+        history += [turn, turnloom.Message.user(*(turnloom.ToolResult(call.id, output) for call in turn.tool_calls))]
     return history
 
 
-def check(turns: str, request: Any) -> None:
-    assert repr(request.body).count("'saved'") == int(turns)
+def check(name: str, result: Any) -> None:
+    if name == "check_request":
+        assert result == []
+    elif name.startswith("render"):
+        assert json.dumps(result.body).count("saved") == _STEPS * (5 if name.endswith("5") else 1)
+    elif name != "json.dumps":
+        assert len(getattr(result, "history", result)) >= 2 * _STEPS
 
 
 def main() -> None:
-    histories = {str(turns): history_of(turns) for turns in (100, 1000)}
     rows = []
     for wire in SPELLINGS:
-        best = best_cpu_seconds({n: partial(turnloom.render, h, wire) for n, h in histories.items()}, 9, check)
-        ratio = f"{best['1000'] / best['100']:.1f}\N{MULTIPLICATION SIGN}"
-        rows.append((wire, f"{best['100'] * 1e3:.1f} ms", f"{best['1000'] * 1e3:.1f} ms", ratio))
+        history = history_of(wire, _STEPS)
+        body = turnloom.render(history, wire).body
+        sent = json.dumps(body).encode()
+        runners = {
+            "json.dumps": partial(json.dumps, body),
+            "render": partial(turnloom.render, history, wire),
+            "parse_request": partial(turnloom.parse_request, sent, wire),
+            "check_request": partial(turnloom.check_request, sent, wire),
+            "loads": partial(turnloom.loads, turnloom.dumps(history)),
+            "render 5": partial(turnloom.render, history_of(wire, 5 * _STEPS), wire),
+        }
+        best = best_cpu_seconds(runners, 15, check)
+        ratios = [best[name] / best["json.dumps"] for name in ("render", "parse_request", "check_request", "loads")]
+        ratios.append(best["render 5"] / best["render"])
+        cells = (f"{ratio:.1f}\N{MULTIPLICATION SIGN}" for ratio in ratios)
+        rows.append((wire, f"{len(sent) // 1000} KB", f"{best['render'] * 1e3:.1f} ms", *cells))
     print(machine(), end="\n\n")
-    print_table(("wire", "100 turns", "1,000 turns", "ratio"), rows)
+    ratios_of = ("render", "parse_request", "check_request", "loads")
+    print_table(("wire", "body", "render", *(f"{name} / dumps" for name in ratios_of), "5 times the steps"), rows)
 
 
 if __name__ == "__main__":
