@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import turnloom as tl
 from tests.support.corpus import QUIRKS, recorded_cases
-from tests.support.synthetic import Anthropic, run, sse, turn_of
+from tests.support.synthetic import Anthropic, Gemini, run, sse, turn_of
 from turnloom import ui
 from turnloom.wires.table import WIRES
 
@@ -284,3 +284,20 @@ def test_a_record_in_the_first_format_is_read_and_a_damaged_one_is_named():
     assert (call["toolCallId"], call["state"], call["approval"]["reason"]) == ("c1~7", "output-denied", "No.")
     with pytest.raises(tl.StorageError, match=r"turnloom\.ui.*damaged"):
         ui.to_messages([replace(history[1], metadata={"turnloom.ui": {"notes": 1}})], "vercel")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "version", "kinds"),
+    [
+        ("vercel", None, ["file"]),
+        ("vercel", "7", ["reasoning-file", "file"]),
+        ("ag-ui", None, ["reasoning-file", "file"]),
+    ],
+)
+def test_an_image_made_while_thinking_is_not_shown_as_the_answer(open_page, protocol, version, kinds):
+    image = {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}
+    page, server = open_page(protocol), Server(protocol, client_version=version)
+    page.receive(server.respond(page.say("Draw"), Gemini.response(image | {"thought": True}, image)))
+    shown = page.parts()[2:] if page.is_vercel else page.messages[1:]
+    assert [each.get("type") or each["activityType"] for each in shown] == kinds
+    assert server.messages() == page.messages

@@ -184,6 +184,7 @@ class Media(_Part, frozen=True, tag="media"):
     data: bytes | None = None
     url: str | None = None
     name: str | None = None  # The file's name.
+    is_reasoning: bool | None = None  # True for a draft that the model made while thinking.
 
     # Not secret, but megabytes of it would drown a log.
     _hidden: ClassVar[tuple[str, ...]] = ("data",)
@@ -199,7 +200,7 @@ class Media(_Part, frozen=True, tag="media"):
                 raise MisuseError("Media.data must be bytes, or a base64 string") from None
 
     def to_public(self) -> "Media":
-        return Media(self.media_type, self.data, self.url, self.name, status=self.status)
+        return Media(self.media_type, self.data, self.url, self.name, self.is_reasoning, status=self.status)
 
 
 class Native(_Part, frozen=True, tag="native"):

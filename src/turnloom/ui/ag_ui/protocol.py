@@ -106,8 +106,9 @@ class AgUiProtocol(UiProtocol):
 
     def file(self, key: str, media: Media) -> bytes:
         about = {"mediaType": media_type_of(media), "filename": media.name}
-        whole = self._step_activity(key, "file", url=media_url(media), **about)
-        return whole if len(whole) <= _MAX_FRAME else self._step_activity(key, "file", **about)
+        kind = "reasoning-file" if media.is_reasoning else "file"
+        whole = self._step_activity(key, kind, url=media_url(media), **about)
+        return whole if len(whole) <= _MAX_FRAME else self._step_activity(key, kind, **about)
 
     def open_call(self, key: str, call: ShownCall) -> tuple[bytes, bytes]:
         self._parent = self._parent or self._new_message_id(key, "assistant")

@@ -19,7 +19,7 @@ from .replay import replay_message, restate_call
 from .values import parseable, parseable_fields
 
 # The oldest releases of `ai` that are known to take each of these.
-_APPROVAL_RESPONSE = (7, 0, 0)
+_APPROVAL_RESPONSE = _REASONING_FILE = (7, 0, 0)
 _RESET_STEP = (7, 0, 91)
 _INLINE_CITATIONS = (7, 0, 138)
 
@@ -101,8 +101,12 @@ class VercelProtocol(UiProtocol):
         return self._send(f"source-{_source_type(source)}", sourceId=source.id, **_source_fields(source))
 
     def file(self, key: str, media: Media) -> bytes:
+        if media.is_reasoning and self._version < _REASONING_FILE:
+            return b""
         self._has_spare_step = False
-        return self._send("file", url=media_url(media), mediaType=media_type_of(media))
+        return self._send(
+            "reasoning-file" if media.is_reasoning else "file", url=media_url(media), mediaType=media_type_of(media)
+        )
 
     def open_call(self, key: str, call: ShownCall) -> tuple[bytes, bytes]:
         self._has_spare_step = False

@@ -58,7 +58,8 @@ def attachment_of(fields: Json) -> tuple[Media | Native, PartNotes]:
         return Native(kind), PartNotes(part=fields)
     media_type = optional_str(fields, key, "mimeType")
     rest = extras(fields[key], ("mimeType", "data", "fileUri")) | ({} if media_type else {"mimeType": None})
-    media = Media(media_type or "application/octet-stream", data, url, optional_str(fields, key, "displayName"))
+    name, is_reasoning = optional_str(fields, key, "displayName"), True if fields.get("thought") else None
+    media = Media(media_type or "application/octet-stream", data, url, name, is_reasoning)
     return media, PartNotes(part=extras(fields, (key,)), media=rest)
 
 
