@@ -4,6 +4,9 @@ One process produces, and each stream's two followers are in two other processes
 Latency runs from the producer's `yield` to the follower's loop, on the system's monotonic clock. The same load through
 `MemoryRelay`, in one process, shows how much of that is the event loop's own. It measures wall time in four busy
 processes, so run it on an idle machine.
+
+With `--close` it measures a shutdown instead: 700 running streams of 8,000 deltas, each with a follower on the same
+relay and a 50 ms write to store its turn.
 """
 
 import argparse
@@ -20,6 +23,9 @@ FOLLOWERS = 2
 FRAME = b'data: {"type":"text-delta","id":"%05d","delta":"word %07d sent at %019d"}\n\n'
 FRAME_BYTES = len(FRAME % (0, 0, 0))
 CLOCK_FIELD = slice(-23, -4)
+OPENING = b'data: {"type":"start"}\n\ndata: {"type":"start-step"}\n\ndata: {"type":"text-start","id":"1-0"}\n\n'
+DELTA = b'data: {"type":"text-delta","id":"1-0","delta":"word "}\n\n'
+CLOSE_DELTAS = 8000
 
 
 async def events(stream, load, begin):
@@ -104,12 +110,63 @@ def report(name, followers, load):
     print(f"{name:8}{len(values):>12,}{rate:>12,.0f}{cuts[49]:>10.2f}{cuts[98]:>10.2f}{max(values):>10.2f}")
 
 
+async def close_busy(name, relay, streams):
+    stored, longest_stall = 0, 0.0
+
+    async def answer():
+        nonlocal stored
+        try:
+            yield OPENING
+            yield DELTA * CLOSE_DELTAS
+            await asyncio.Future()
+        finally:
+            await asyncio.sleep(0.05)
+            stored += 1
+
+    async def watch_loop():
+        nonlocal longest_stall
+        while True:
+            before = time.monotonic()
+            await asyncio.sleep(0.001)
+            longest_stall = max(longest_stall, time.monotonic() - before)
+
+    async with relay:
+        followers = []
+        for stream in range(streams):
+            await relay.start(str(stream), answer())
+            followers.append(follower := relay.follow(str(stream)))
+            received = 0
+            while received < len(OPENING) + len(DELTA) * CLOSE_DELTAS:
+                received += len(await anext(follower))
+        watching = asyncio.create_task(watch_loop())
+        await asyncio.sleep(0)
+        began = time.monotonic()
+    took = time.monotonic() - began
+    await asyncio.sleep(0.01)
+    watching.cancel()
+    told = sum([b'"type":"error"' in await anext(follower) for follower in followers])
+    print(f"{name:8}{took:>10.2f}{longest_stall:>10.2f}{stored:>10}{told:>10}")
+
+
+def measure_close(streams):
+    print(f"Closing {streams} streams of {CLOSE_DELTAS:,} deltas")
+    print(f"{'relay':8}{'close s':>10}{'stall s':>10}{'stored':>10}{'told':>10}")
+    with redis_server() as redis:
+        asyncio.run(close_busy("Redis", RedisRelay(redis.url, max_keys=streams), streams))
+    asyncio.run(close_busy("memory", MemoryRelay(max_keys=streams), streams))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--close", action="store_true", help="measure a shutdown")
+    parser.add_argument("--streams", type=int, help="200 by default, or 700 with --close")
     parser.add_argument("--rate", type=int, default=50, help="events a second in each stream")
     parser.add_argument("--seconds", type=int, default=10)
     load = parser.parse_args()
+    if load.close:
+        measure_close(load.streams or 700)
+        return
+    load.streams = load.streams or 200
     print(f"{load.streams} streams, {load.rate} events a second, {FOLLOWERS} followers each, {load.seconds} s")
     print(f"{'relay':8}{'delivered':>12}{'sent/s':>12}{'p50 ms':>10}{'p99 ms':>10}{'max ms':>10}")
     with redis_server() as redis:

@@ -7,11 +7,20 @@ import pytest
 from tests.support.processes import redis_server
 from turnloom.relay import MemoryRelay, RedisRelay
 
+from .network import PASSWORD
+
 
 @pytest.fixture(scope="package")
 def redis_url():
     with redis_server() as redis:
         yield redis.url
+
+
+@pytest.fixture
+def own_redis():
+    with redis_server("--requirepass", PASSWORD) as redis:
+        redis.url = redis.url.replace("//", f"//:{PASSWORD}@")
+        yield redis
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from turnloom.relay import RelayError, UnknownKeyError
+from turnloom.relay import RelayError, UnknownKeyError, cancel_reason
 
 
 class Producer:
@@ -28,6 +28,7 @@ class Producer:
                     raise item
                 yield item
         finally:
+            self.cancel_reason = cancel_reason()
             self.cleaning.set()
             await self.may_clean.wait()
             await asyncio.sleep(0.01)
@@ -71,6 +72,15 @@ async def is_unknown(relay, key):
     except UnknownKeyError:
         return True
     return False
+
+
+async def chat(relay, key):
+    await soon(relay.start(key, Producer(b"hi", None)))
+    assert await read(relay.follow(key)) == b"hi"
+
+
+async def fill_pool(relay):
+    await asyncio.gather(*(chat(relay, f"warm-{number}") for number in range(20)))
 
 
 def frames(body):

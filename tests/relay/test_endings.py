@@ -7,6 +7,7 @@ import pytest
 
 import turnloom
 from turnloom import ui
+from turnloom.relay import cancel_reason
 
 from .producers import VERCEL_OPENING, Producer, frames, read, read_through, read_to_error, soon, types
 
@@ -60,17 +61,69 @@ def endings(body):
 @pytest.mark.parametrize("encode", [with_aencode, by_hand, with_its_own_abort])
 async def test_stop_stores_the_partial_turn_and_ends_the_protocol_once(pair, encode, protocol):
     here, there = await pair()
-    turns = []
-    await here.start("k", storing(turns, Producer(HELLO), encode, protocol))
+    turns, upstream = [], Producer(HELLO)
+    await here.start("k", storing(turns, upstream, encode, protocol))
     follower = there.follow("k")
     body = await read_through(follower, b"Hello")
     await soon(there.stop("k"))
     assert [(turn.text, turn.status) for turn in turns] == [("Hello", "incomplete")]
     body += await read(follower)
+    assert follower.outcome == upstream.cancel_reason == "stopped"
     [ending] = endings(body)
     assert ending["type"] == "abort" if protocol == "vercel" else ending["outcome"] == {"type": "cancelled"}
     assert {"text-end", "TEXT_MESSAGE_END"} & set(types(body))
     assert await read(here.follow("k")) == body
+
+
+@pytest.mark.parametrize("protocol", ["vercel", "ag-ui"])
+@pytest.mark.parametrize("encode", [with_aencode, by_hand, with_its_own_abort])
+async def test_a_shutdown_never_looks_like_a_stop(pair, encode, protocol):
+    here, there = await pair()
+    upstream = Producer(HELLO)
+    await here.start("k", storing([], upstream, encode, protocol))
+    follower = there.follow("k")
+    body = await read_through(follower, b"Hello")
+    await soon(here.aclose())
+    body += (await read_to_error(follower))[0]
+    assert follower.outcome == upstream.cancel_reason == "closed"
+    [ending] = endings(body)
+    if protocol == "vercel":
+        assert ending["type"] == "error" and frames(body)[-3]["messageMetadata"] == {"relayOutcome": "closed"}
+    else:
+        assert (ending["type"], ending["code"]) == ("RUN_ERROR", "closed")
+
+
+async def test_a_producer_may_word_its_own_error_at_a_shutdown(pair):
+    here, there = await pair()
+
+    async def answer():
+        encoder = ui.VercelEncoder()
+        try:
+            yield encoder.start()
+            await asyncio.Future()
+        except asyncio.CancelledError:
+            yield encoder.fail(f"We have {cancel_reason()}.")
+            raise
+
+    await here.start("k", answer())
+    follower = await there.follow("k")
+    await soon(here.aclose())
+    body, _ = await read_to_error(follower)
+    assert endings(body) == [{"type": "error", "errorText": "We have closed."}]
+
+
+async def test_a_producer_that_goes_on_after_its_last_frame_is_still_stopped(pair):
+    here, there = await pair(cleanup_timeout=100)
+
+    async def answer():
+        yield VERCEL_OPENING + b'data: {"type":"finish"}\n\n'
+        while True:
+            await asyncio.sleep(0.01)
+            yield b": ping\n\n"
+
+    await here.start("k", answer())
+    await soon(there.stop("k"))
+    assert b"abort" not in await read(there.follow("k"))
 
 
 async def test_stopping_aencode_itself_closes_the_providers_stream(pair):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from turnloom import MisuseError
-from turnloom.relay import KeyRunningError, MemoryRelay, RelayError, UnknownKeyError
+from turnloom.relay import Follower, KeyRunningError, MemoryRelay, RelayError, UnknownKeyError, cancel_reason
 
 from .producers import Producer, is_unknown, read, read_through, read_to_error, soon, until
 
@@ -18,11 +18,12 @@ async def test_a_follower_gets_the_past_and_then_the_present(pair):
     producer = Producer(b"one ", b"", b"two ")
     await here.start("k", producer)
     follower = await there.follow("k")
-    assert follower.running
+    assert isinstance(follower, Follower) and follower.running and follower.outcome is None
     assert await read_through(follower, b"two ") == b"one two "
     producer.send(b"\xff\x00three", None)
     assert await read(follower) == b"\xff\x00three"
     assert producer.cleaned.is_set()
+    assert (follower.outcome, producer.cancel_reason, cancel_reason()) == ("done", None, None)
     late = await there.follow("k")
     assert not late.running
     assert await read(late) == b"one two \xff\x00three"
@@ -96,6 +97,15 @@ async def test_slow_and_departed_followers_hold_nobody_up(pair):
     assert max(map(len, pieces)) <= 64 * 1024
 
 
+async def test_a_backlog_comes_in_whole_frames(pair):
+    here, there = await pair()
+    body = b"data: %b\n\n" % (b"x" * 1000) * 200
+    await here.start("k", Producer(body, None))
+    pieces = [piece async for piece in there.follow("k")]
+    assert len(pieces) > 1 and b"".join(pieces) == body
+    assert all(piece.endswith(b"\n\n") for piece in pieces)
+
+
 async def test_hundreds_of_followers_each_get_every_byte_once(pair):
     here, there = await pair()
 
@@ -125,7 +135,7 @@ async def test_a_stream_at_the_size_limit_is_whole_and_one_past_it_fails(pair):
     await here.start("k", producer)
     received, error = await read_to_error(there.follow("k"))
     assert received == b"12345" and "max_bytes" in error
-    assert producer.cleaned.is_set()
+    assert producer.cleaned.is_set() and producer.cancel_reason == "too-large"
 
 
 async def test_time_to_live_counts_from_the_end(pair):

@@ -1,57 +1,18 @@
-"""What only Redis can do wrong: go away, hang, lose a reply, or lose its data."""
+"""What only Redis can do wrong: go away, hang, fill up, or lose its data."""
 
 import asyncio
 import signal
 import traceback
-from contextlib import asynccontextmanager, suppress
 
 import pytest
 from redis.asyncio import Redis
 
 from tests.support.processes import free_port, redis_server
 from turnloom import MisuseError
-from turnloom.relay import RedisRelay, RelayError
+from turnloom.relay import KeyRunningError, RedisRelay, RelayError
 
+from .network import PASSWORD
 from .producers import VERCEL_OPENING, Producer, is_unknown, read, read_through, read_to_error, soon, types, until
-
-PASSWORD = "hunter2-secret"
-
-
-@pytest.fixture
-def own_redis():
-    with redis_server("--requirepass", PASSWORD) as redis:
-        redis.url = redis.url.replace("//", f"//:{PASSWORD}@")
-        yield redis
-
-
-@asynccontextmanager
-async def lossy_proxy(port, is_lost):
-    """Passes every command on, and hangs up in place of the reply to one that `is_lost`."""
-    handlers = []
-
-    async def handle(from_client, to_client):
-        handlers.append(asyncio.current_task())
-        from_redis, to_redis = await asyncio.open_connection("127.0.0.1", port)
-        lost = False
-
-        async def commands():
-            nonlocal lost
-            with suppress(ConnectionError):
-                while data := await from_client.read(65536):
-                    lost = is_lost(data)
-                    to_redis.write(data)
-            to_redis.close()
-
-        forwarding = asyncio.create_task(commands())
-        with suppress(ConnectionError):
-            while (data := await from_redis.read(65536)) and not lost:
-                to_client.write(data)
-        to_client.close()
-        await forwarding
-
-    async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
-        yield f"redis://:{PASSWORD}@127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        await asyncio.gather(*handlers)
 
 
 async def test_a_silent_producer_outlives_both_its_lease_and_the_time_to_live(redis_url, opened):
@@ -103,29 +64,6 @@ async def test_the_relay_works_again_once_redis_is_back(opened):
         assert await read(relay.follow("k")) == b"b"
 
 
-async def test_lost_replies_neither_double_nor_drop_a_chunk(own_redis, opened):
-    commands = []
-
-    def every_other_write_and_read(data):
-        if b"XREAD" not in data and b"\r\nwrite\r\n" not in data:
-            return False
-        commands.append(data)
-        return commands.count(data) == 1
-
-    async with lossy_proxy(own_redis.port, every_other_write_and_read) as url, RedisRelay(url) as relay:
-        producer = Producer()
-        await relay.start("k", producer)
-        follower = relay.follow("k")
-        for chunk in (b"<1>", b"<2>", b"<3>"):
-            producer.send(chunk)
-            assert await read_through(follower, chunk) == chunk
-        producer.send(None)
-        assert await read(follower) == b""
-    assert sum(b"<2>" in command for command in commands) == 2
-    direct = await opened(RedisRelay(own_redis.url))
-    assert await read(direct.follow("k")) == b"<1><2><3>"
-
-
 @pytest.mark.parametrize(("evicted", "cause"), [("log", "Redis no longer holds"), ("lease", "died")])
 async def test_evicted_data_is_an_error_never_a_gap(own_redis, opened, evicted, cause):
     relay, admin = await opened(RedisRelay(own_redis.url, timeout=3)), await opened(Redis.from_url(own_redis.url))
@@ -138,6 +76,7 @@ async def test_evicted_data_is_an_error_never_a_gap(own_redis, opened, evicted, 
     body, error = await read_to_error(follower)
     assert body == b"" and cause in error
     await soon(producer.cleaned.wait())
+    assert producer.cancel_reason == "lost"
 
 
 async def test_a_crowd_shares_a_few_connections_and_nothing_is_left_behind(own_redis, opened):
@@ -191,3 +130,78 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     with pytest.raises(MisuseError, match="Redis URL") as caught:
         RedisRelay(url)
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_full_redis_refuses_new_streams_and_an_evicting_one_is_warned_of(own_redis, opened, caplog):
+    admin = await opened(Redis.from_url(own_redis.url))
+    await admin.config_set("maxmemory", "1gb")
+    relay = await opened(RedisRelay(own_redis.url, timeout=100))  # Longer than `soon` waits.
+    await relay.start("k", Producer(b"a", None))
+    assert await read(relay.follow("k")) == b"a"
+    await admin.config_set("maxmemory", "1")
+    with pytest.raises(RelayError, match="maxmemory"):
+        await soon(relay.start("k", Producer()))
+    assert await read(relay.follow("k")) == b"a"
+    assert "evict" not in caplog.text
+    await admin.config_set("maxmemory", "1gb")
+    await admin.config_set("maxmemory-policy", "volatile-lru")
+    await opened(RedisRelay(own_redis.url))
+    assert "volatile-lru, not noeviction" in caplog.text
+
+
+async def test_the_script_touches_only_keys_that_it_declares(own_redis, opened):
+    admin = await opened(Redis.from_url(own_redis.url))
+    async with admin.monitor() as monitor:
+        async with RedisRelay(own_redis.url, max_keys=1) as relay:
+            for key in ("k", "k", "other"):
+                await relay.start(key, Producer(b"a"))
+                await read_through(relay.follow(key), b"a")
+                await soon(relay.stop(key))
+        await admin.echo("end")
+        declared, used = [], set()
+        while (seen := await soon(monitor.next_command()))["command"] != "ECHO end":
+            command, *words = seen["command"].split()
+            if command == "EVALSHA":
+                declared = words[2 : 2 + int(words[1])]
+            elif seen["client_type"] == "lua":
+                assert words[0] in declared
+                used.add(words[0].split(":")[1])
+    assert used == {"key", "lease", "log", "inbox", "probe"}
+
+
+@pytest.mark.parametrize(("database", "has_slots"), [("", True), ("", False), ("/1", True)])
+async def test_a_cluster_is_refused_on_entry(opened, database, has_slots):
+    with redis_server("--cluster-enabled", "yes", "--cluster-port", free_port()) as node:
+        if has_slots:
+            async with Redis.from_url(node.url) as admin:
+                await admin.execute_command("CLUSTER", "ADDSLOTS", *range(16384))
+        with pytest.raises(RelayError, match="does not work with Redis Cluster"):
+            await opened(RedisRelay(node.url + database))
+
+
+async def test_streams_in_the_first_releases_layout_can_be_followed_and_stopped(own_redis, opened):
+    """The test plays a worker of that release, as in a rolling deploy."""
+    relay, old = await opened(RedisRelay(own_redis.url)), await opened(Redis.from_url(own_redis.url))
+    await old.set("turnloom:key:k", "run1")
+    await old.hset("turnloom:lease:run1", mapping={"key": "k", "worker": "worker1"})
+    await old.xadd("turnloom:log:run1", {"data": b""}, "1-0")
+    await old.xadd("turnloom:log:run1", {"data": VERCEL_OPENING}, "2-0")
+    with pytest.raises(KeyRunningError):
+        await relay.start("k", Producer())
+    follower = await relay.follow("k")
+    assert follower.running and await read_through(follower, b"Hello") == VERCEL_OPENING
+    stopping = asyncio.create_task(relay.stop("k"))
+    await until(lambda: old.exists("turnloom:inbox:worker1"))
+    assert (await old.xrange("turnloom:inbox:worker1"))[0][1] == {b"stop": b"run1"}
+    await old.xadd("turnloom:log:run1", {"outcome": "stopped"}, "99999999999999-0")
+    await old.delete("turnloom:lease:run1")
+    await soon(stopping)
+    assert types(await read(follower))[-2:] == ["abort", "[DONE]"]
+
+    await relay.start("k", Producer(b"new", None))
+    await read(relay.follow("k"))
+    assert await old.xrange(b"turnloom:log:" + await old.get("turnloom:key:k")) == [
+        (b"1-0", {b"data": b""}),
+        (b"2-0", {b"data": b"new"}),
+        (b"99999999999999-0", {b"outcome": b"done"}),
+    ]

@@ -1,20 +1,35 @@
-"""A web worker for test_two_workers.py: `python -m tests.relay.worker REDIS_URL TIMEOUT --port PORT`."""
+"""A web worker under a real uvicorn. Its model counts for ever, and it stores each turn as a line of a file."""
 
 import asyncio
 import itertools
+import json
+import os
 import sys
-from contextlib import asynccontextmanager
+import tempfile
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
-import uvicorn
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 import turnloom
+from tests.support.processes import service
 from turnloom import ui
-from turnloom.relay import KeyRunningError, RedisRelay, UnknownKeyError
+from turnloom.relay import KeyRunningError, MemoryRelay, RedisRelay, UnknownKeyError, cancel_reason
 
-stored = []
+TIMEOUT = 3
+
+
+@contextmanager
+def worker(redis_url, *uvicorn_options):
+    """With no URL it has a `MemoryRelay`. `stored()` gives the text and the cancel reason of each turn."""
+    command = sys.executable, "-m", "uvicorn", f"{__name__}:app", "--log-level", "critical", *uvicorn_options
+    with tempfile.TemporaryDirectory() as folder:
+        (turns := Path(folder, "turns.jsonl")).touch()
+        with service(*command, env={"RELAY_URL": redis_url or "", "RELAY_TURNS": str(turns)}) as running:
+            running.stored = lambda: [tuple(json.loads(line)) for line in turns.read_text().splitlines()]
+            yield running
 
 
 async def counting_model():
@@ -29,7 +44,9 @@ async def answer():
             async for chunk in ui.aencode(stream, "vercel"):
                 yield chunk
         finally:
-            stored.append(stream.turn.text)
+            await asyncio.sleep(0.05)  # As a database would.
+            with open(os.environ["RELAY_TURNS"], "a") as turns:
+                print(json.dumps([stream.turn.text, cancel_reason()]), file=turns)
 
 
 async def stream(request):
@@ -47,13 +64,9 @@ async def stream(request):
 
 @asynccontextmanager
 async def lifespan(app):
-    async with RedisRelay(sys.argv[1], timeout=float(sys.argv[2])) as relay:
+    url = os.environ["RELAY_URL"]
+    async with RedisRelay(url, timeout=TIMEOUT) if url else MemoryRelay() as relay:
         yield {"relay": relay}
 
 
-if __name__ == "__main__":
-    routes = [
-        Route("/stored", lambda request: JSONResponse(stored)),
-        Route("/{key}", stream, methods=["GET", "POST", "DELETE"]),
-    ]
-    uvicorn.run(Starlette(routes=routes, lifespan=lifespan), port=int(sys.argv[-1]), log_level="critical")
+app = Starlette(routes=[Route("/{key}", stream, methods=["GET", "POST", "DELETE"])], lifespan=lifespan)

@@ -1,5 +1,6 @@
 """Servers in processes of their own, each on a free loopback port."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from .corpus import ROOT, require
 
@@ -33,10 +35,11 @@ def is_listening(port):
 
 
 @contextmanager
-def service(*command, scheme="http", port=None, cwd=ROOT):
-    """Runs `command --port PORT`, and waits until it listens."""
+def service(*command, scheme="http", port=None, cwd=ROOT, env=None):
+    """Runs `command --port PORT` with `env` added to the environment, and waits until it listens."""
     port = port or free_port()
-    process = subprocess.Popen([*map(str, command), "--port", str(port)], cwd=cwd, stdout=subprocess.DEVNULL)
+    arguments = [*map(str, command), "--port", str(port)]
+    process = subprocess.Popen(arguments, cwd=cwd, env=os.environ | (env or {}), stdout=subprocess.DEVNULL)
     running = Service(port, process, f"{scheme}://127.0.0.1:{port}")
     try:
         deadline = time.monotonic() + 60
@@ -53,11 +56,11 @@ def service(*command, scheme="http", port=None, cwd=ROOT):
 
 
 @contextmanager
-def redis_server(*options, port=None):
+def redis_server(*options, port=None, config=""):
+    """`config` is the text of a configuration file, for what has no option."""
     program = shutil.which("redis-server")
     require(program, "needs redis-server on PATH")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        service(program, "--bind", "127.0.0.1", "--save", "", *options, scheme="redis", port=port, cwd=folder) as redis,
-    ):
-        yield redis
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "redis.conf")).write_text(f'bind 127.0.0.1\nsave ""\n{config}\n', "utf-8")
+        with service(program, file, *options, scheme="redis", port=port, cwd=folder) as redis:
+            yield redis

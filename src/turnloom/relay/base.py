@@ -57,10 +57,7 @@ class Relay(ABC):
         self._check_usable(key)
         if not isinstance(chunks, AsyncIterable):
             raise MisuseError(f"start takes an async iterable of bytes, not {type(chunks).__name__}")
-        if len(self._running) >= self._max_keys:
-            if any(run.key == key for run in self._running):
-                raise _running_error(key)
-            raise RelayError(f"the relay is already running its limit of {self._max_keys:,} streams (max_keys)")
+        self._check_room_for(key)
         run = Run(secrets.token_hex(12), key, self._max_bytes, self._on_append)
         # In tasks of their own, so that a caller who is cancelled cannot leave a key claimed with no producer.
         admission = asyncio.create_task(self._admit(run))
@@ -87,10 +84,8 @@ class Relay(ABC):
         for run in self._running:
             if run.key == key:
                 run.request_end("stopped")
-        if (log := await self._request_stop(key)) is None:
-            return
-        await log.wait_for_end()
-        if log.outcome == "unavailable":
+        log = await self._stop_and_wait(key)
+        if log is not None and log.outcome == "unavailable":
             raise RelayError(log.error)
 
     async def aclose(self) -> None:
@@ -117,6 +112,16 @@ class Relay(ABC):
         if not isinstance(key, str) or len(key) > MAX_KEY_LENGTH:
             raise MisuseError(f"a key is a string of at most {MAX_KEY_LENGTH:,} characters")
 
+    def _check_room_for(self, key: str) -> None:
+        if len(self._running) < self._max_keys:
+            return
+        # A follower can see a run end before the back end has confirmed it to the run itself.
+        keys = [run.key for run in self._running if not run.producer_finished]
+        if key in keys:
+            raise _running_error(key)
+        if len(keys) >= self._max_keys:
+            raise RelayError(f"the relay is already running its limit of {self._max_keys:,} streams (max_keys)")
+
     async def _admit(self, run: Run) -> None:
         try:
             if not await self._claim(run):
@@ -136,7 +141,9 @@ class Relay(ABC):
         except Exception:  # `start` raises it.
             return
         try:
-            await self._finish(run, await run.produce(chunks, self._cleanup_timer))
+            outcome = await run.produce(chunks, self._cleanup_timer)
+            run.producer_finished = True
+            await self._finish(run, outcome)
             self._finished[run.key] = run.id
         finally:
             del self._running[run]
@@ -158,8 +165,8 @@ class Relay(ABC):
         """The log of the key's latest run, and whether that is running."""
 
     @abstractmethod
-    async def _request_stop(self, key: str) -> Log | None:
-        """Passes a stop on to the key's worker. Gives the log to wait on, if there is one."""
+    async def _stop_and_wait(self, key: str) -> Log | None:
+        """Passes a stop on to the key's worker and waits for the run to end. Gives its log, if there is one."""
 
     @abstractmethod
     async def _forget(self, key: str, run_id: str) -> None:

@@ -34,8 +34,10 @@ class MemoryRelay(Relay):
         log = self._logs.get(key)
         return None if log is None else (log, log.outcome is None)
 
-    async def _request_stop(self, key: str) -> Log | None:
-        return self._logs.get(key)
+    async def _stop_and_wait(self, key: str) -> Log | None:
+        if log := self._logs.get(key):
+            await log.wait_for_end()
+        return log
 
     async def _forget(self, key: str, run_id: str) -> None:
         self._drop(key)

@@ -3,103 +3,127 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from importlib.resources import files
-from typing import Any
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..model.errors import MisuseError
 from .errors import RelayError
 
+if TYPE_CHECKING:
+    from redis.asyncio import ConnectionPool
+
+T = TypeVar("T")
+
+NO_CLUSTER = "RedisRelay does not work with Redis Cluster: give it a Redis that has one primary"
 _REQUEST_CONNECTIONS = 8
-_ENTRIES_PER_READ = 200
-
-Entries = list[tuple[bytes, dict[bytes, bytes]]]
 
 
-def connection_options(url: str) -> dict[str, Any]:
+def pool_for(server: object) -> "ConnectionPool":
+    """The pool of a client, or a new one for a URL."""
     try:
-        from redis.asyncio.connection import parse_url
+        import redis.asyncio
     except ImportError:
         raise MisuseError("RedisRelay needs redis-py: pip install 'redis[hiredis]'") from None
+    if isinstance(server, redis.asyncio.Redis):
+        return server.connection_pool
+    if isinstance(server, redis.asyncio.RedisCluster | redis.RedisCluster):
+        raise MisuseError(NO_CLUSTER)
+    if not isinstance(server, str):
+        kind = f"{type(server).__module__}.{type(server).__name__}"
+        raise MisuseError(f"RedisRelay takes a Redis URL or a redis.asyncio.Redis, not {kind}")
     try:
-        given = parse_url(url)
-    except (ValueError, AttributeError):  # Its text may quote the password.
+        options: dict[str, Any] = {**redis.asyncio.connection.parse_url(server)}
+    except ValueError:  # Its text may quote the password.
         raise MisuseError("the Redis URL is not like redis://user:password@host:6379/0 (or rediss, unix)") from None
-    # The link keeps its own deadlines and its own count of connections, and reads replies as RESP2 bytes.
-    fixed = {"socket_timeout": None, "max_connections": None, "protocol": 2, "decode_responses": False}
-    return {**given, **fixed}
+    # The link sets its own deadlines and limits its own connections. Every server and proxy speaks RESP2.
+    options |= {"socket_timeout": None, "max_connections": None, "protocol": 2}
+    return redis.asyncio.ConnectionPool(**options)
 
 
 class Link:
-    def __init__(self, options: dict[str, Any], prefix: str, timeout: float, ttl: float) -> None:
-        from redis.asyncio import ConnectionPool, Redis
+    """Runs actions that are safe to repeat, and raises `RelayError` if one has not succeeded within `timeout`."""
 
-        self.prefix = prefix
+    def __init__(self, server: object, timeout: float) -> None:
+        from redis.asyncio import Redis
+
+        self.timeout = timeout
         self.tick = timeout / 10  # How often leases are renewed and checked.
-        self._timeout = timeout
-        self._settings = (prefix, _milliseconds(timeout), _milliseconds(ttl))
-        self._address = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
-        self._client: Any = Redis.from_pool(ConnectionPool(**options))
-        self._script = self._client.register_script(files(__package__).joinpath("redis_script.lua").read_text("utf-8"))
-        self._slots = asyncio.Semaphore(_REQUEST_CONNECTIONS)
+        self._pool = pool_for(server)
+        self._owns_pool = isinstance(server, str)
+        # A client of our own even on the caller's pool, so that neither changes how the other's replies are parsed.
+        self.client: Any = Redis(connection_pool=self._pool)
+        options = self._pool.connection_kwargs
+        self.max_block_seconds = min(self.tick, (options.get("socket_timeout") or math.inf) / 2)
+        address = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
+        self.address: str = getattr(self._pool, "service_name", address)  # Sentinel's pool has only a name.
+        # Not a blocking pool: there the writer's renewals would queue behind a crowd of requests, and miss the lease.
+        self._request_slots = asyncio.Semaphore(_REQUEST_CONNECTIONS)
         self._closed = False
 
-    async def request(self, operation: str, *arguments: str) -> Any:
-        """One try, for a caller who is waiting. A crowd of these shares a few connections."""
+    async def request(self, action: Callable[[], Awaitable[T]], *, fail_fast: bool = False) -> T:
+        """For a caller who is waiting. Any number of requests share a few connections.
 
-        async def queued() -> Any:
-            async with self._slots:
+        A wrong password, a missing permission or a full server is tried only twice, as is anything with `fail_fast`.
+        """
+        from redis.exceptions import AuthenticationError, NoPermissionError, OutOfMemoryError
+
+        async def queued() -> T:
+            async with self._request_slots:
                 if self._closed:  # redis-py would open a connection that nobody closes.
                     raise RelayError("the relay is closed")
-                return await self._run(operation, [text.encode("utf-8", "surrogatepass") for text in arguments])
+                return await action()
 
-        return await self._attempt(queued, self._timeout)
+        lasting = (Exception,) if fail_fast else (AuthenticationError, NoPermissionError, OutOfMemoryError)
+        return await self.call_with_retry(queued, lasting)
 
-    async def insist(self, operation: str, arguments: list[Any]) -> Any:
-        """As many tries as fit in the timeout, for the reader and the writer."""
-        return await self._retry(lambda: self._run(operation, arguments))
+    async def call_with_retry(self, action: Callable[[], Awaitable[T]], lasting: tuple[type[Exception], ...] = ()) -> T:
+        """Tries until the timeout has passed. After the first retry, an error in `lasting` is final too."""
+        from redis import RedisError
+        from redis.asyncio.retry import Retry
+        from redis.backoff import ConstantBackoff
 
-    async def read(self, positions: dict[str, bytes], wait: bool) -> dict[str, Entries]:
-        """The entries after each stream's position. With `wait`, gives them a tick to come."""
-        block = _milliseconds(self.tick) if wait else None
-        reply = await self._retry(lambda: self._client.xread(positions, _ENTRIES_PER_READ, block))
-        return {name.decode(): entries for name, entries in reply or ()}
+        clock = asyncio.get_running_loop().time
+        deadline = attempt_deadline = clock() + self.timeout
+        failures = 0
+
+        async def attempt() -> T:
+            nonlocal attempt_deadline
+            # At most half the timeout, so that one silent connection leaves time to try another.
+            attempt_deadline = min(deadline, clock() + self.timeout / 2)
+            async with asyncio.timeout_at(attempt_deadline):
+                return await action()
+
+        async def before_retry(error: Exception) -> None:
+            nonlocal deadline, failures
+            failures += 1
+            deadline += max(0, clock() - attempt_deadline)  # Time for which this process was paused does not count.
+            is_final = isinstance(error, RelayError) or (failures > 1 and isinstance(error, lasting))
+            if is_final or clock() + self.tick > deadline:
+                raise error
+            # After a failover or a network fault, the idle connections are as useless as the one that failed.
+            await self._disconnect(in_use_too=False)
+
+        # Any exception, since a credential provider may raise its own, and the reader and the writer must outlive it.
+        any_error: Any = (Exception,)
+        try:
+            return await Retry(ConstantBackoff(self.tick / 10), -1, any_error).call_with_retry(attempt, before_retry)
+        except RelayError:
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, RedisError | OSError) else type(error).__name__
+            raise RelayError(f"Redis at {self.address} is unavailable: {cause or 'no answer in time'}") from error
 
     async def aclose(self) -> None:
         self._closed = True
-        async with AsyncExitStack() as slots:  # Waits out the requests under way, which may still be connecting.
+        async with AsyncExitStack() as slots:  # Waits for the requests under way, which may still be connecting.
             for _ in range(_REQUEST_CONNECTIONS):
-                await slots.enter_async_context(self._slots)
-            await self._client.aclose()
+                await slots.enter_async_context(self._request_slots)
+            if self._owns_pool:
+                await self._disconnect(in_use_too=True)
 
-    async def _run(self, operation: str, arguments: list[Any]) -> Any:
-        return await self._script(args=[operation, *self._settings, *arguments])
-
-    async def _retry(self, action: Callable[[], Awaitable[Any]]) -> Any:
-        clock = asyncio.get_running_loop().time
-        deadline, is_first = clock() + self._timeout, True
-        while True:
-            try:
-                # Half, so that one silent connection leaves time to try another.
-                return await self._attempt(
-                    action, max(self._timeout / 2 if is_first else deadline - clock(), self.tick)
-                )
-            except RelayError:
-                # The first failure may only mean that this process was paused.
-                if not is_first and clock() >= deadline:
-                    raise
-            is_first = False
-            await asyncio.sleep(self.tick / 10)
-
-    async def _attempt(self, action: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+    async def _disconnect(self, *, in_use_too: bool) -> None:
         from redis import RedisError
 
-        try:
-            async with asyncio.timeout(seconds):
-                return await action()
-        except (RedisError, OSError) as error:
-            raise RelayError(f"Redis at {self._address} is unavailable: {str(error) or 'no answer in time'}") from error
-
-
-def _milliseconds(seconds: float) -> int:
-    return math.ceil(seconds * 1000)
+        with suppress(RedisError, OSError):
+            async with asyncio.timeout(self.tick / 4):  # Closing a TLS connection waits for a peer that may be gone.
+                await self._pool.disconnect(inuse_connections=in_use_too)

@@ -8,73 +8,82 @@ from weakref import WeakValueDictionary
 
 from .errors import RelayError
 from .log import Log, Outcome
-from .redis_link import Entries, Link
+from .redis_store import Store, StoredEntry
+
+_START = b"0-0"
 
 
-class _Copy(Log):
-    position = b"0-0"
+class _LogCopy(Log):
+    def __init__(self, run_id: str) -> None:
+        super().__init__()
+        self.run_id = run_id
+        self.position = _START
 
 
 class Reader:
-    def __init__(self, link: Link, worker: str, stop: Callable[[str], None]) -> None:
-        self._link = link
-        self._worker = worker
-        self._stop = stop
-        self._inbox = f"{link.prefix}inbox:{worker}"
-        self._inbox_position = b"0-0"
-        self._log_prefix = f"{link.prefix}log:"
-        # Weak, so that a run is fetched only while someone here follows it.
-        self._copies: WeakValueDictionary[str, _Copy] = WeakValueDictionary()
+    """The same read also watches the worker's inbox, and passes each run named there to `stop_run`."""
+
+    def __init__(self, store: Store, tick: float, worker_id: str, stop_run: Callable[[str], None]) -> None:
+        self._store = store
+        self._tick = tick
+        self._worker_id = worker_id
+        self._stop_run = stop_run
+        self._inbox = store.inbox_name(worker_id)
+        self._inbox_position = _START
+        # By name in Redis. Weak, so that a run is fetched only while someone here follows it.
+        self._copies: WeakValueDictionary[bytes, _LogCopy] = WeakValueDictionary()
 
     async def copy_of(self, run_id: str) -> Log:
-        name = self._log_prefix + run_id
+        name = self._store.log_name(run_id)
         if (copy := self._copies.get(name)) is None:
-            copy = self._copies[name] = _Copy()
-            await self._link.request("notify", self._worker, "")
+            copy = self._copies[name] = _LogCopy(run_id)
+            await self._store.notify(self._worker_id)  # The read under way does not include the new log.
         return copy
 
-    async def work(self) -> None:
+    async def run_forever(self) -> None:
         clock = asyncio.get_running_loop().time
         next_check = 0.0
         while True:
             names = list(self._copies)
             try:
-                if names and clock() >= next_check:
-                    next_check = clock() + self._link.tick
-                    await self._link.insist("reap", [name.removeprefix(self._log_prefix) for name in names])
-                await self._fetch(wait=True)
+                # Even with nothing to follow: a read alone would not notice that its server has become a replica.
+                if clock() >= next_check:
+                    next_check = clock() + self._tick
+                    await self._store.end_abandoned([copy.run_id for copy in self._copies.values()])
+                await self._fetch(block=True)
             except RelayError as error:
-                self._end(names, "unavailable", str(error))
+                self._end_copies(names, "unavailable", str(error))
 
     async def aclose(self) -> None:
-        """Call it after `work` has ended. A stream that Redis holds whole is still delivered whole."""
+        """Call it after `run_forever` has ended. It fetches what Redis already holds, and ends the other copies."""
         with suppress(RelayError, TimeoutError):
-            async with asyncio.timeout(self._link.tick):
-                while self._copies and await self._fetch(wait=False):
+            async with asyncio.timeout(self._tick):
+                while self._copies and await self._fetch(block=False):
                     pass
-        self._end(list(self._copies), "closed")
+        self._end_copies(list(self._copies), "closed")
 
-    async def _fetch(self, wait: bool) -> bool:
+    async def _fetch(self, *, block: bool) -> bool:
+        """Whether there was anything new."""
         positions = {name: copy.position for name, copy in self._copies.items()}
-        news = await self._link.read({**positions, self._inbox: self._inbox_position}, wait)
-        for position, fields in news.pop(self._inbox, ()):
-            self._inbox_position = position
-            self._stop(fields[b"stop"].decode())
-        for name, entries in news.items():
+        new_entries = await self._store.read({**positions, self._inbox: self._inbox_position}, block=block)
+        for entry in new_entries.pop(self._inbox, ()):
+            self._inbox_position = entry.position
+            self._stop_run(entry.value.decode())
+        for name, entries in new_entries.items():
             # During the read, the copy may have been dropped and begun again.
             if (copy := self._copies.get(name)) and copy.position == positions[name]:
-                self._extend(name, copy, entries)
-        return bool(news)
+                self._extend_copy(name, copy, entries)
+        return bool(new_entries)
 
-    def _extend(self, name: str, copy: _Copy, entries: Entries) -> None:
-        for position, fields in entries:
+    def _extend_copy(self, name: bytes, copy: _LogCopy, entries: list[StoredEntry]) -> None:
+        for position, field, value in entries:
             copy.position = position
-            if b"data" in fields:
-                copy.append(fields[b"data"])
+            if field == b"data":
+                copy.append(value)
             else:
-                self._end([name], cast(Outcome, fields[b"outcome"].decode()))
+                self._end_copies([name], cast(Outcome, value.decode()))
 
-    def _end(self, names: list[str], outcome: Outcome, error: str | None = None) -> None:
+    def _end_copies(self, names: list[bytes], outcome: Outcome, error: str | None = None) -> None:
         for name in names:
             if copy := self._copies.pop(name, None):
                 copy.end(outcome, error)

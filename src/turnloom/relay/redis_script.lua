@@ -1,109 +1,154 @@
 -- Every change to the relay's data in Redis. Each operation is atomic, and safe to repeat after a lost reply.
+-- ARGV holds the operation, the two expiry times and the operation's arguments. KEYS holds the probe key and then every
+-- key that the operation touches.
 --
---   key:KEY       the id of the key's latest run
---   lease:RUN     {key, worker} while the run lives. Only its worker renews it, and once gone it never returns.
+-- Workers of different versions share this layout during a deploy, so it must stay as it is:
+--
+--   key:KEY       the pointer: the id of the key's latest run
+--   lease:RUN     a hash that names the run's worker. Only that worker renews it, and once gone it never returns.
 --   log:RUN       a stream: entry 1 is empty, entries 2, 3, ... hold bytes, and entry LAST holds the outcome
 --   inbox:WORKER  a stream of the runs that the worker should stop. Any entry also wakes its reader.
 
-local operation, prefix, lease_ms, ttl_ms = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local FIRST_ARGUMENT = 5
+local lease_ms, ttl_ms = tonumber(ARGV[2]), tonumber(ARGV[3])
 local LAST = '99999999999999-0'
 local call = redis.call
 
-local function pointer(key) return prefix .. 'key:' .. key end
-local function lease(run) return prefix .. 'lease:' .. run end
-local function log(run) return prefix .. 'log:' .. run end
-local function exists(name) return call('EXISTS', name) == 1 end
+-- Lua's `unpack` cannot pass as many values as a batch holds, so operations take theirs one at a time.
+local keys_taken, arguments_taken = 1, 3
 
-local function keep(run, ms)
-  call('PEXPIRE', pointer(call('HGET', lease(run), 'key')), ms)
-  call('PEXPIRE', log(run), ms)
+local function next_key()
+  keys_taken = keys_taken + 1
+  return KEYS[keys_taken]
 end
 
-local function renew(run)
-  call('PEXPIRE', lease(run), lease_ms)
-  keep(run, lease_ms + ttl_ms)
+local function next_argument()
+  arguments_taken = arguments_taken + 1
+  return ARGV[arguments_taken]
+end
+
+local function next_run()
+  local lease = next_key()
+  return {lease = lease, log = next_key()}
+end
+
+local function exists(name) return call('EXISTS', name) == 1 end
+
+-- A write that changes nothing, since the probe key never exists. It fails on a replica, so a demoted primary cannot
+-- give a stale answer. After it, as after any write, Redis lets the rest of the script exceed `maxmemory`.
+local function probe() call('DEL', KEYS[1]) end
+
+local function keep_for(pointer, run, ms)
+  call('PEXPIRE', pointer, ms)
+  call('PEXPIRE', run.log, ms)
+end
+
+local function renew(pointer, run)
+  call('PEXPIRE', run.lease, lease_ms)
+  keep_for(pointer, run, lease_ms + ttl_ms)
 end
 
 -- A log that no key leads to stays a moment longer, for the followers that are still fetching it.
-local function retire(run)
-  call('PEXPIRE', log(run), math.min(lease_ms, call('PTTL', log(run))))
+local function expire_soon(run)
+  call('PEXPIRE', run.log, math.min(lease_ms, call('PTTL', run.log)))
 end
 
--- Ends the log of a run that lost its lease without ending.
-local function reap(run)
-  if exists(lease(run)) or #call('XRANGE', log(run), LAST, LAST) > 0 then return end
-  if exists(log(run)) then
-    call('XADD', log(run), LAST, 'outcome', 'dead')
+-- Ends the log of a run that lost its lease before it wrote an outcome.
+local function end_if_abandoned(run)
+  if exists(run.lease) or #call('XRANGE', run.log, LAST, LAST) > 0 then return end
+  if exists(run.log) then
+    call('XADD', run.log, LAST, 'outcome', 'dead')
   else
-    call('XADD', log(run), LAST, 'outcome', 'lost')
-    call('PEXPIRE', log(run), lease_ms)
+    call('XADD', run.log, LAST, 'outcome', 'lost')
+    call('PEXPIRE', run.log, lease_ms)
   end
 end
 
--- False if the run has no lease, or if its log lacks earlier entries, as after an eviction or a failover.
-local function write(run, number, field, value)
-  if not exists(lease(run)) then return false end
-  local length = call('XLEN', log(run))
-  if length < number - 1 then
-    call('DEL', lease(run))
-    return false
+-- Returns nothing if the entry is stored. Otherwise returns 0 if the run's lease or log is gone, or the length of the
+-- log if that lacks earlier entries, as it can after a failover.
+local function write_entry(pointer, run, number, field, value)
+  if not exists(run.lease) then return 0 end
+  local length = call('XLEN', run.log)
+  if length == 0 then
+    call('DEL', run.lease)
+    return 0
+  elseif length < number - 1 then
+    renew(pointer, run)
+    return length
   elseif field == 'renew' then
-    renew(run)
+    renew(pointer, run)
   elseif field == 'outcome' then
-    call('XADD', log(run), LAST, field, value)
-    keep(run, ttl_ms)
-    call('DEL', lease(run))
+    call('XADD', run.log, LAST, field, value)
+    keep_for(pointer, run, ttl_ms)
+    call('DEL', run.lease)
   elseif length < number then
-    call('XADD', log(run), number .. '-0', field, value)
+    call('XADD', run.log, number .. '-0', field, value)
   end
-  return true
 end
 
 local operations = {}
 
-function operations.claim(key, run, worker)
-  local previous = call('GET', pointer(key))
-  if previous == run then return 1 end
-  if previous then
-    if exists(lease(previous)) then return 0 end
-    retire(previous)
+-- `claim` and `find` need the keys of the run that the pointer names, which the caller can only guess. If the guess is
+-- wrong they do nothing, and return only the true id, for the caller to try again. Otherwise their result follows it.
+local function with_latest_run(operation)
+  return function()
+    local pointer = next_key()
+    local latest_id = call('GET', pointer) or ''
+    if latest_id ~= next_argument() then return {latest_id} end
+    return {latest_id, operation(pointer, next_run())}
   end
-  call('SET', pointer(key), run)
-  call('HSET', lease(run), 'key', key, 'worker', worker)
-  call('XADD', log(run), '1-0', 'data', '')
-  renew(run)
+end
+
+operations.claim = with_latest_run(function(pointer, latest)
+  local run, run_id = next_run(), next_argument()
+  if not exists(run.log) then -- If it exists, this is a repeat.
+    if exists(latest.lease) then return 0 end
+    call('SET', pointer, run_id)
+    call('HSET', run.lease, 'worker', next_argument())
+    call('XADD', run.log, '1-0', 'data', '')
+    expire_soon(latest)
+  end
+  if exists(run.lease) then renew(pointer, run) end
   return 1
-end
+end)
 
--- The key's run and, if that is running, its worker.
-function operations.find(key)
-  local run = call('GET', pointer(key))
-  if not run or not exists(log(run)) then return false end
-  reap(run)
-  return {run, call('HGET', lease(run), 'worker')}
-end
+-- The run's worker, '' if the run has ended, or 0 if there is no such run.
+operations.find = with_latest_run(function(_, latest)
+  if not exists(latest.log) then return 0 end
+  end_if_abandoned(latest)
+  return call('HGET', latest.lease, 'worker') or ''
+end)
 
-function operations.notify(worker, run)
-  local inbox = prefix .. 'inbox:' .. worker
-  call('XADD', inbox, 'MAXLEN', '~', 10000, '*', 'stop', run)
+function operations.notify()
+  local inbox = next_key()
+  probe() -- First, so that streams can still be followed and stopped when Redis is full.
+  call('XADD', inbox, 'MAXLEN', '~', 10000, '*', 'stop', next_argument())
   call('PEXPIRE', inbox, 2 * lease_ms)
 end
 
-function operations.forget(key, run)
-  if call('GET', pointer(key)) == run then call('DEL', pointer(key)) end
-  retire(run)
+function operations.forget()
+  local pointer = next_key()
+  if call('GET', pointer) == next_argument() then call('DEL', pointer) end
+  expire_soon(next_run())
 end
 
--- These two take more arguments than `unpack` can pass.
-if operation == 'reap' then
-  for i = FIRST_ARGUMENT, #ARGV do reap(ARGV[i]) end
-  return
-elseif operation == 'write' then
-  local refused = {}
-  for i = FIRST_ARGUMENT, #ARGV, 4 do
-    if not write(ARGV[i], tonumber(ARGV[i + 1]), ARGV[i + 2], ARGV[i + 3]) then table.insert(refused, ARGV[i]) end
-  end
-  return refused
+function operations.end_abandoned()
+  while keys_taken < #KEYS do end_if_abandoned(next_run()) end
 end
-return operations[operation](unpack(ARGV, FIRST_ARGUMENT))
+
+-- The index of each entry that was not stored, with what `write_entry` said of it.
+function operations.write()
+  local rejected, index = {}, 0
+  while keys_taken < #KEYS do
+    local pointer = next_key()
+    local run, number = next_run(), tonumber(next_argument())
+    local field = next_argument()
+    local length = write_entry(pointer, run, number, field, next_argument())
+    if length then table.insert(rejected, {index, length}) end
+    index = index + 1
+  end
+  return rejected
+end
+
+local result = operations[ARGV[1]]()
+probe() -- Last, so that a full Redis still refuses new data.
+return result

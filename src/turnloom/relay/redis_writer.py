@@ -1,90 +1,124 @@
 """Sends all of a worker's runs to Redis, one batch at a time, and renews their leases."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
 
 from .errors import RelayError
 from .log import Outcome
-from .redis_link import Link
+from .redis_store import NewEntry, Store
 from .run import Run, logger
 
+# Renewals go between batches, so a backlog must not go out as one.
+_MAX_BATCH_BYTES = 1024 * 1024
 
-@dataclass
-class _Progress:
-    run: Run
-    bytes_sent: int = 0
-    entries: int = 1
-    outcome: Outcome | None = None
-    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+class _Upload:
+    """How much of one run Redis has."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.outcome: Outcome | None = None
+        self.finished = asyncio.Event()
+        self.entries_sent = 1  # The claim wrote the first, which is empty.
+        # Where each entry ends in the log. Followers count entries, so one that is sent again must be the same.
+        self._entry_ends = [0]
+
+    def has_unsent_bytes(self) -> bool:
+        return self._entry_ends[self.entries_sent - 1] < len(self.run.log.data)
+
+    def take_entries(self) -> list[NewEntry]:
+        """The next piece of the log, and the outcome if nothing else is left."""
+        entries = []
+        if self.has_unsent_bytes():
+            start = self._entry_ends[self.entries_sent - 1]
+            if self.entries_sent < len(self._entry_ends):
+                piece = bytes(self.run.log.data[start : self._entry_ends[self.entries_sent]])
+            else:
+                piece = self.run.log.read_piece(start)
+                self._entry_ends.append(start + len(piece))
+            self.entries_sent += 1
+            entries.append(NewEntry(self.run, self.entries_sent, "data", piece))
+        if self.outcome and not self.has_unsent_bytes():
+            entries.append(NewEntry(self.run, self.entries_sent + 1, "outcome", self.outcome.encode()))
+        return entries
 
 
 class Writer:
     """No producer waits for it: whatever piles up during one round trip goes out in the next."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._runs: dict[str, _Progress] = {}
-        self._due: set[str] = set()
-        self._work = asyncio.Event()
+    def __init__(self, store: Store, tick: float) -> None:
+        self._store = store
+        self._tick = tick
+        self._uploads: dict[str, _Upload] = {}
+        self._scheduled: dict[str, None] = {}  # Ids of the runs with something to send, longest waiting first.
+        self._has_work = asyncio.Event()
 
     def add(self, run: Run) -> None:
-        self._runs[run.id] = _Progress(run)
+        self._uploads[run.id] = _Upload(run)
 
-    def mark(self, run: Run) -> None:
-        self._due.add(run.id)
-        self._work.set()
+    def schedule(self, run: Run) -> None:
+        self._scheduled[run.id] = None
+        self._has_work.set()
 
     async def finish(self, run: Run, outcome: Outcome) -> None:
-        if progress := self._runs.get(run.id):
-            progress.outcome = outcome
-            self.mark(run)
-            await progress.over.wait()
+        """Returns once Redis has the whole log and its outcome, or the run has been given up on."""
+        if upload := self._uploads.get(run.id):
+            upload.outcome = outcome
+            self.schedule(run)
+            await upload.finished.wait()
 
-    async def work(self) -> None:
+    async def run_forever(self) -> None:
         clock = asyncio.get_running_loop().time
         while True:
-            renewal = clock() + self._link.tick
-            while clock() < renewal:
+            next_renewal = clock() + self._tick
+            while clock() < next_renewal:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(renewal):
-                        await self._work.wait()
-                self._work.clear()
-                due, self._due = self._due & self._runs.keys(), set()
-                await self._send([entry for id in due for entry in self._next_entries(self._runs[id])])
-            await self._send([(id, progress.entries + 1, "renew", "") for id, progress in self._runs.items()])
+                    async with asyncio.timeout_at(next_renewal):
+                        await self._has_work.wait()
+                await self._send(self._take_batch())
+            await self._send([NewEntry(up.run, up.entries_sent + 1, "renew", b"") for up in self._uploads.values()])
 
-    def _next_entries(self, progress: _Progress) -> list[tuple[Any, ...]]:
-        run, entries = progress.run, list[tuple[Any, ...]]()
-        if piece := run.log.read_piece(progress.bytes_sent):
-            progress.bytes_sent += len(piece)
-            progress.entries += 1
-            entries.append((run.id, progress.entries, "data", piece))
-        if progress.bytes_sent < len(run.log.data):
-            self.mark(run)
-        elif progress.outcome:
-            entries.append((run.id, progress.entries + 1, "outcome", progress.outcome))
-        return entries
+    def _take_batch(self) -> list[NewEntry]:
+        batch, size = list[NewEntry](), 0
+        for run_id in list(self._scheduled):
+            if size >= _MAX_BATCH_BYTES:
+                break
+            del self._scheduled[run_id]
+            if upload := self._uploads.get(run_id):
+                entries = upload.take_entries()
+                batch += entries
+                size += sum(len(entry.value) for entry in entries)
+                if upload.has_unsent_bytes():
+                    self.schedule(upload.run)
+        if not self._scheduled:
+            self._has_work.clear()
+        return batch
 
-    async def _send(self, entries: list[tuple[Any, ...]]) -> None:
+    async def _send(self, entries: list[NewEntry]) -> None:
         if not entries:
             return
-        held = list(self._runs)
+        run_ids = list(self._uploads)
         try:
-            refused = await self._link.insist("write", [value for entry in entries for value in entry])
+            rejected = await self._store.write(entries)
         except RelayError as error:
-            self._give_up(held, str(error))  # By now their leases have run out.
+            self._give_up(run_ids, str(error))  # Their leases have not been renewed for the whole timeout.
             return
-        for id, _, kind, _ in entries:
-            if kind == "outcome":
-                self._runs.pop(id).over.set()
-        self._give_up([id.decode() for id in refused], "Redis no longer holds its lease")
+        for entry in entries:
+            # An outcome ends the lease, so one that is repeated after a lost reply finds none. That is no loss.
+            if entry.field == "outcome" and not rejected.get(entry.run.id):
+                self._uploads.pop(entry.run.id).finished.set()
+        for run_id, entries_stored in rejected.items():
+            if entries_stored:  # A replica was promoted before it had the latest entries.
+                self._uploads[run_id].entries_sent = entries_stored
+                self.schedule(self._uploads[run_id].run)
+            else:
+                self._give_up([run_id], "Redis no longer holds its lease")
 
-    def _give_up(self, ids: list[str], reason: str) -> None:
+    def _give_up(self, run_ids: Iterable[str], reason: str) -> None:
         """Nobody could follow or stop these runs any more, and another worker may take their keys."""
-        for id in ids:
-            if progress := self._runs.pop(id, None):
-                logger.error("the stream %r is ended: %s", progress.run.key, reason)
-                progress.run.request_end("lost")
-                progress.over.set()
+        for run_id in run_ids:
+            if upload := self._uploads.pop(run_id, None):
+                logger.error("the stream %r is ended: %s", upload.run.key, reason)
+                upload.run.request_end("lost")
+                upload.finished.set()

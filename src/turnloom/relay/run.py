@@ -57,6 +57,7 @@ class Run:
         self.id = id
         self.key = key
         self.log = Log()
+        self.producer_finished = False
         self._max_bytes = max_bytes
         self._on_append = on_append
         self._interrupted = False

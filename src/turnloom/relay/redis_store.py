@@ -1,0 +1,136 @@
+"""The relay's operations on Redis, and the keys that each one touches. redis_script.lua describes the data."""
+
+import math
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple
+
+from .errors import RelayError
+from .redis_link import NO_CLUSTER, Link
+from .run import Run, logger
+
+_ENTRIES_PER_READ = 200
+
+
+class NewEntry(NamedTuple):
+    """A write to a run's log. "renew" adds nothing, but renews the lease and checks that the log is whole."""
+
+    run: Run
+    number: int
+    field: Literal["data", "outcome", "renew"]
+    value: bytes
+
+
+class StoredEntry(NamedTuple):
+    position: bytes
+    field: bytes
+    value: bytes
+
+
+class Store:
+    def __init__(self, link: Link, prefix: str, ttl: float) -> None:
+        self._link = link
+        self._prefix = prefix.encode()
+        self._expiries = (_milliseconds(link.timeout), _milliseconds(ttl))
+        self._script = link.client.register_script(files(__package__).joinpath("redis_script.lua").read_bytes())
+        # redis-py shapes this reply differently by version and by protocol, so take it as Redis sends it.
+        link.client.set_response_callback("XREAD", lambda reply, **_: reply)
+
+    async def check_server(self) -> None:
+        """Raises `RelayError` unless the server can be reached and can hold the relay's data."""
+        from redis import ResponseError
+
+        async def check() -> dict[str, Any]:
+            info: dict[str, Any] = {}
+            try:
+                info = await self._link.client.info()
+            except ResponseError as error:  # INFO may be forbidden. If anything else is wrong, the script says so.
+                if "cluster mode" in str(error):  # The URL names a database, which a cluster does not have.
+                    info["cluster_enabled"] = True
+            if info.get("cluster_enabled"):
+                raise RelayError(NO_CLUSTER)
+            # Several keys, so that a cluster that hides what it is refuses them now.
+            await self._call("find", [self._name(b"key", ""), *self._run_keys("")], "")
+            return info
+
+        info = await self._link.request(check, fail_fast=True)
+        if info.get("maxmemory") and (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            logger.warning("Redis may evict running streams: its maxmemory-policy is %s, not noeviction", policy)
+
+    async def claim(self, run: Run, worker_id: str) -> bool:
+        """Gives the key to `run`, unless another run holds it."""
+        _, claimed = await self._call_with_latest_run("claim", run.key, self._run_keys(run.id), run.id, worker_id)
+        return bool(claimed)
+
+    async def find(self, key: str) -> tuple[str, str] | None:
+        """The id of the key's latest run, and that of its worker, which is empty if the run has ended."""
+        run_id, worker_id = await self._call_with_latest_run("find", key, [])
+        return None if worker_id == 0 else (run_id, _text(worker_id))
+
+    async def notify(self, worker_id: str, run_to_stop: str = "") -> None:
+        """Wakes a worker's reader."""
+        await self._link.request(lambda: self._call("notify", [self.inbox_name(worker_id)], run_to_stop))
+
+    async def forget(self, key: str, run_id: str) -> None:
+        await self._link.request(
+            lambda: self._call("forget", [self._name(b"key", key), *self._run_keys(run_id)], run_id)
+        )
+
+    async def end_abandoned(self, run_ids: Iterable[str]) -> None:
+        """Ends the logs of those runs that have lost their leases."""
+        keys = [name for run_id in run_ids for name in self._run_keys(run_id)]
+        await self._link.call_with_retry(lambda: self._call("end_abandoned", keys))
+
+    async def write(self, entries: Sequence[NewEntry]) -> dict[str, int]:
+        """For each run whose entry was not stored, gives the number of entries in its log, or 0 if the run is lost."""
+        keys = [name for run, *_ in entries for name in (self._name(b"key", run.key), *self._run_keys(run.id))]
+        arguments = [value for entry in entries for value in entry[1:]]
+        rejected = await self._link.call_with_retry(lambda: self._call("write", keys, *arguments))
+        return {entries[index].run.id: length for index, length in rejected}
+
+    async def read(self, positions: dict[bytes, bytes], *, block: bool) -> dict[bytes, list[StoredEntry]]:
+        """The entries after each stream's position. With `block`, waits up to a tick for some to come."""
+        wait = ("BLOCK", _milliseconds(self._link.max_block_seconds)) if block else ()
+        command = ("XREAD", "COUNT", _ENTRIES_PER_READ, *wait, "STREAMS", *positions, *positions.values())
+        reply = await self._link.call_with_retry(lambda: self._link.client.execute_command(*command, NEVER_DECODE=True))
+        streams = dict(reply or ())  # Pairs in RESP2, and a map in RESP3.
+        return {name: [StoredEntry(at, *pair) for at, pair in entries] for name, entries in streams.items()}
+
+    def log_name(self, run_id: str) -> bytes:
+        return self._name(b"log", run_id)
+
+    def inbox_name(self, worker_id: str) -> bytes:
+        return self._name(b"inbox", worker_id)
+
+    def _run_keys(self, run_id: str) -> list[bytes]:
+        return [self._name(b"lease", run_id), self.log_name(run_id)]
+
+    def _name(self, kind: bytes, id: str) -> bytes:
+        return b"%b%b:%b" % (self._prefix, kind, id.encode("utf-8", "surrogatepass"))
+
+    async def _call(self, operation: str, keys: list[bytes], *arguments: object) -> Any:
+        return await self._script([self._prefix + b"probe", *keys], [operation, *self._expiries, *arguments])
+
+    async def _call_with_latest_run(
+        self, operation: str, key: str, more_keys: list[bytes], *arguments: str
+    ) -> tuple[str, Any]:
+        """See `with_latest_run` in the script. The first guess is that the key has no run."""
+
+        async def call() -> tuple[str, Any]:
+            latest_id, result = "", list[Any]()
+            while not result:
+                keys = [self._name(b"key", key), *self._run_keys(latest_id), *more_keys]
+                found, *result = await self._call(operation, keys, latest_id, *arguments)
+                latest_id = _text(found)
+            return latest_id, result[0]
+
+        return await self._link.request(call)
+
+
+def _text(reply: bytes | str) -> str:
+    """A caller's client may be set to decode replies."""
+    return reply if isinstance(reply, str) else reply.decode()
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
