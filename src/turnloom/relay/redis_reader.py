@@ -66,9 +66,9 @@ class Reader:
         """Whether there was anything new."""
         positions = {name: copy.position for name, copy in self._copies.items()}
         new_entries = await self._store.read({**positions, self._inbox: self._inbox_position}, block=block)
-        for entry in new_entries.pop(self._inbox, ()):
-            self._inbox_position = entry.position
-            self._stop_run(entry.value.decode())
+        for position, (_, run_id) in new_entries.pop(self._inbox, ()):
+            self._inbox_position = position
+            self._stop_run(run_id.decode())
         for name, entries in new_entries.items():
             # During the read, the copy may have been dropped and begun again.
             if (copy := self._copies.get(name)) and copy.position == positions[name]:
@@ -76,7 +76,7 @@ class Reader:
         return bool(new_entries)
 
     def _extend_copy(self, name: bytes, copy: _LogCopy, entries: list[StoredEntry]) -> None:
-        for position, field, value in entries:
+        for position, (field, value) in entries:
             copy.position = position
             if field == b"data":
                 copy.append(value)

@@ -72,7 +72,7 @@ local function write_entry(pointer, run, number, field, value)
     call('DEL', run.lease)
     return 0
   elseif length < number - 1 then
-    renew(pointer, run)
+    if field == 'renew' then renew(pointer, run) end
     return length
   elseif field == 'renew' then
     renew(pointer, run)
@@ -139,9 +139,9 @@ end
 function operations.write()
   local rejected, index = {}, 0
   while keys_taken < #KEYS do
-    local pointer = next_key()
     local run, number = next_run(), tonumber(next_argument())
     local field = next_argument()
+    local pointer = field ~= 'data' and next_key()
     local length = write_entry(pointer, run, number, field, next_argument())
     if length then table.insert(rejected, {index, length}) end
     index = index + 1

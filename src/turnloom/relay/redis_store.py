@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from .errors import RelayError
 from .redis_link import NO_CLUSTER, Link
 from .run import Run, logger
@@ -12,19 +14,26 @@ from .run import Run, logger
 _ENTRIES_PER_READ = 200
 
 
-class NewEntry(NamedTuple):
+class RunKeys(NamedTuple):
+    """A run's id and its names in Redis, made once since every write declares them."""
+
+    run_id: str
+    lease: bytes
+    log: bytes
+    pointer: bytes
+
+
+class NewEntry(Struct):
     """A write to a run's log. "renew" adds nothing, but renews the lease and checks that the log is whole."""
 
-    run: Run
+    keys: RunKeys
     number: int
-    field: Literal["data", "outcome", "renew"]
+    field: Literal[b"data", b"outcome", b"renew"]
     value: bytes
 
 
-class StoredEntry(NamedTuple):
-    position: bytes
-    field: bytes
-    value: bytes
+# An entry as Redis sends it: its position, then its one field and that field's value.
+StoredEntry = tuple[bytes, tuple[bytes, bytes]]
 
 
 class Store:
@@ -50,7 +59,7 @@ class Store:
             if info.get("cluster_enabled"):
                 raise RelayError(NO_CLUSTER)
             # Several keys, so that a cluster that hides what it is refuses them now.
-            await self._call("find", [self._name(b"key", ""), *self._run_keys("")], "")
+            await self._call("find", [self._name(b"key", ""), *self._lease_and_log("")], "")
             return info
 
         info = await self._link.request(check, fail_fast=True)
@@ -59,7 +68,7 @@ class Store:
 
     async def claim(self, run: Run, worker_id: str) -> bool:
         """Gives the key to `run`, unless another run holds it."""
-        _, claimed = await self._call_with_latest_run("claim", run.key, self._run_keys(run.id), run.id, worker_id)
+        _, claimed = await self._call_with_latest_run("claim", run.key, self._lease_and_log(run.id), run.id, worker_id)
         return bool(claimed)
 
     async def find(self, key: str) -> tuple[str, str] | None:
@@ -73,28 +82,34 @@ class Store:
 
     async def forget(self, key: str, run_id: str) -> None:
         await self._link.request(
-            lambda: self._call("forget", [self._name(b"key", key), *self._run_keys(run_id)], run_id)
+            lambda: self._call("forget", [self._name(b"key", key), *self._lease_and_log(run_id)], run_id)
         )
 
     async def end_abandoned(self, run_ids: Iterable[str]) -> None:
         """Ends the logs of those runs that have lost their leases."""
-        keys = [name for run_id in run_ids for name in self._run_keys(run_id)]
+        keys = [name for run_id in run_ids for name in self._lease_and_log(run_id)]
         await self._link.call_with_retry(lambda: self._call("end_abandoned", keys))
 
     async def write(self, entries: Sequence[NewEntry]) -> dict[str, int]:
         """For each run whose entry was not stored, gives the number of entries in its log, or 0 if the run is lost."""
-        keys = [name for run, *_ in entries for name in (self._name(b"key", run.key), *self._run_keys(run.id))]
-        arguments = [value for entry in entries for value in entry[1:]]
+        keys, arguments = list[bytes](), list[bytes]()
+        for entry in entries:
+            keys += (entry.keys.lease, entry.keys.log)
+            if entry.field != b"data":  # The others change how long the pointer is kept.
+                keys.append(entry.keys.pointer)
+            arguments += (b"%d" % entry.number, entry.field, entry.value)
         rejected = await self._link.call_with_retry(lambda: self._call("write", keys, *arguments))
-        return {entries[index].run.id: length for index, length in rejected}
+        return {entries[index].keys.run_id: length for index, length in rejected}
 
     async def read(self, positions: dict[bytes, bytes], *, block: bool) -> dict[bytes, list[StoredEntry]]:
         """The entries after each stream's position. With `block`, waits up to a tick for some to come."""
         wait = ("BLOCK", _milliseconds(self._link.max_block_seconds)) if block else ()
         command = ("XREAD", "COUNT", _ENTRIES_PER_READ, *wait, "STREAMS", *positions, *positions.values())
         reply = await self._link.call_with_retry(lambda: self._link.client.execute_command(*command, NEVER_DECODE=True))
-        streams = dict(reply or ())  # Pairs in RESP2, and a map in RESP3.
-        return {name: [StoredEntry(at, *pair) for at, pair in entries] for name, entries in streams.items()}
+        return dict(reply or ())  # Pairs in RESP2, and a map in RESP3.
+
+    def keys_of(self, run: Run) -> RunKeys:
+        return RunKeys(run.id, self._name(b"lease", run.id), self.log_name(run.id), self._name(b"key", run.key))
 
     def log_name(self, run_id: str) -> bytes:
         return self._name(b"log", run_id)
@@ -102,7 +117,7 @@ class Store:
     def inbox_name(self, worker_id: str) -> bytes:
         return self._name(b"inbox", worker_id)
 
-    def _run_keys(self, run_id: str) -> list[bytes]:
+    def _lease_and_log(self, run_id: str) -> list[bytes]:
         return [self._name(b"lease", run_id), self.log_name(run_id)]
 
     def _name(self, kind: bytes, id: str) -> bytes:
@@ -119,7 +134,7 @@ class Store:
         async def call() -> tuple[str, Any]:
             latest_id, result = "", list[Any]()
             while not result:
-                keys = [self._name(b"key", key), *self._run_keys(latest_id), *more_keys]
+                keys = [self._name(b"key", key), *self._lease_and_log(latest_id), *more_keys]
                 found, *result = await self._call(operation, keys, latest_id, *arguments)
                 latest_id = _text(found)
             return latest_id, result[0]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from .errors import RelayError
 from .log import Outcome
-from .redis_store import NewEntry, Store
+from .redis_store import NewEntry, RunKeys, Store
 from .run import Run, logger
 
 # Renewals go between batches, so a backlog must not go out as one.
@@ -16,8 +16,9 @@ _MAX_BATCH_BYTES = 1024 * 1024
 class _Upload:
     """How much of one run Redis has."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, keys: RunKeys) -> None:
         self.run = run
+        self.keys = keys
         self.outcome: Outcome | None = None
         self.finished = asyncio.Event()
         self.entries_sent = 1  # The claim wrote the first, which is empty.
@@ -38,9 +39,9 @@ class _Upload:
                 piece = self.run.log.read_piece(start)
                 self._entry_ends.append(start + len(piece))
             self.entries_sent += 1
-            entries.append(NewEntry(self.run, self.entries_sent, "data", piece))
+            entries.append(NewEntry(self.keys, self.entries_sent, b"data", piece))
         if self.outcome and not self.has_unsent_bytes():
-            entries.append(NewEntry(self.run, self.entries_sent + 1, "outcome", self.outcome.encode()))
+            entries.append(NewEntry(self.keys, self.entries_sent + 1, b"outcome", self.outcome.encode()))
         return entries
 
 
@@ -55,7 +56,7 @@ class Writer:
         self._has_work = asyncio.Event()
 
     def add(self, run: Run) -> None:
-        self._uploads[run.id] = _Upload(run)
+        self._uploads[run.id] = _Upload(run, self._store.keys_of(run))
 
     def schedule(self, run: Run) -> None:
         self._scheduled[run.id] = None
@@ -77,7 +78,7 @@ class Writer:
                     async with asyncio.timeout_at(next_renewal):
                         await self._has_work.wait()
                 await self._send(self._take_batch())
-            await self._send([NewEntry(up.run, up.entries_sent + 1, "renew", b"") for up in self._uploads.values()])
+            await self._send([NewEntry(up.keys, up.entries_sent + 1, b"renew", b"") for up in self._uploads.values()])
 
     def _take_batch(self) -> list[NewEntry]:
         batch, size = list[NewEntry](), 0
@@ -86,9 +87,9 @@ class Writer:
                 break
             del self._scheduled[run_id]
             if upload := self._uploads.get(run_id):
-                entries = upload.take_entries()
-                batch += entries
-                size += sum(len(entry.value) for entry in entries)
+                for entry in upload.take_entries():
+                    batch.append(entry)
+                    size += len(entry.value)
                 if upload.has_unsent_bytes():
                     self.schedule(upload.run)
         if not self._scheduled:
@@ -106,8 +107,8 @@ class Writer:
             return
         for entry in entries:
             # An outcome ends the lease, so one that is repeated after a lost reply finds none. That is no loss.
-            if entry.field == "outcome" and not rejected.get(entry.run.id):
-                self._uploads.pop(entry.run.id).finished.set()
+            if entry.field == b"outcome" and not rejected.get(entry.keys.run_id):
+                self._uploads.pop(entry.keys.run_id).finished.set()
         for run_id, entries_stored in rejected.items():
             if entries_stored:  # A replica was promoted before it had the latest entries.
                 self._uploads[run_id].entries_sent = entries_stored
