@@ -98,7 +98,7 @@ class Link:
             failures += 1
             deadline += max(0, clock() - attempt_deadline)  # Time for which this process was paused does not count.
             is_final = isinstance(error, RelayError) or (failures > 1 and isinstance(error, lasting))
-            if is_final or clock() + self.tick > deadline:
+            if is_final or clock() + self.tick / 2 > deadline:
                 raise error
             # After a failover or a network fault, the idle connections are as useless as the one that failed.
             await self._disconnect(in_use_too=False)
