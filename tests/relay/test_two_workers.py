@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from .producers import frames, read, read_through, types, until
+from .producers import frames, read, read_through, soon, types, until
 from .worker import TIMEOUT, worker
 
 
@@ -105,7 +105,7 @@ async def test_sigterm_with_the_documented_setting_stores_every_turn(client, red
             followers.append(response.aiter_bytes())
             await read_through(followers[-1], b'"0 "')
         leaving.process.send_signal(signal.SIGTERM)
-        seen = await asyncio.gather(*map(read_to_broken_connection, followers))
+        seen = await soon(asyncio.gather(*map(read_to_broken_connection, followers)))
         await asyncio.to_thread(leaving.process.wait, 30)
         stored = leaving.stored()
     assert not any(b"abort" in body for body in seen)
