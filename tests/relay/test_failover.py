@@ -22,6 +22,8 @@ def servers():
         redis_server("--repl-diskless-sync-delay", "0", "--replicaof", "127.0.0.1", primary.port) as replica,
     ):
         yield primary, replica
+        for server in (primary, replica):  # Asked to stop, a primary would wait for its replica to catch up.
+            server.kill()
 
 
 @pytest.fixture
@@ -91,6 +93,7 @@ async def test_what_the_new_primary_missed_is_sent_again(servers, endpoint, open
 
 async def test_a_demoted_primary_is_never_believed(servers, endpoint, opened):
     old, new = servers
+    await replicated(old, new)
     stale = await opened(RedisRelay(endpoint.url))
     await fill_pool(stale)
     await command(new, "REPLICAOF", "NO", "ONE")

@@ -93,3 +93,18 @@ async def test_other_kinds_of_client_are_refused():
     with pytest.raises(MisuseError, match="Redis Cluster"):
         RedisRelay(cluster)
     await cluster.aclose()
+
+
+async def test_the_relays_retries_never_disturb_the_applications_own_commands(own_redis, opened):
+    client = await opened(Redis.from_url(own_redis.url))
+    relay = await opened(RedisRelay(client))
+    await client.config_set("maxmemory", "1")
+
+    async def echo(word):
+        while not refused.done():
+            assert await client.echo(word) == word
+            await asyncio.sleep(0)
+
+    refused = asyncio.gather(*(relay.start(str(key), Producer()) for key in range(50)), return_exceptions=True)
+    await soon(asyncio.gather(*(echo(b"%d" % number) for number in range(5))))
+    assert all("maxmemory" in str(error) for error in await refused)

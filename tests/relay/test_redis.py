@@ -151,6 +151,8 @@ async def test_a_full_redis_refuses_new_streams_and_an_evicting_one_is_warned_of
 
 async def test_the_script_touches_only_keys_that_it_declares(own_redis, opened):
     admin = await opened(Redis.from_url(own_redis.url))
+    async with RedisRelay(own_redis.url):
+        pass  # Loads the script, so that every later call is an EVALSHA.
     async with admin.monitor() as monitor:
         async with RedisRelay(own_redis.url, max_keys=1) as relay:
             for key in ("k", "k", "other"):

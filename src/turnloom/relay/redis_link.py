@@ -5,6 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
 
 from ..model.errors import MisuseError
 from .errors import RelayError
@@ -44,14 +45,15 @@ class Link:
     """Runs actions that are safe to repeat, and raises `RelayError` if one has not succeeded within `timeout`."""
 
     def __init__(self, server: object, timeout: float) -> None:
-        from redis.asyncio import Redis
+        from redis import VERSION
 
         self.timeout = timeout
         self.tick = timeout / 10  # How often leases are renewed and checked.
-        self._pool = pool_for(server)
+        self._pool: Any = pool_for(server)
         self._owns_pool = isinstance(server, str)
-        # A client of our own even on the caller's pool, so that neither changes how the other's replies are parsed.
-        self.client: Any = Redis(connection_pool=self._pool)
+        # Before redis-py 5.3 `get_connection` needs a command's name, and from then on it warns of one.
+        self._checkout_arguments = ("",) if VERSION[:2] < (5, 3) else ()
+        self._reopened: WeakSet[Any] | None = None  # Since the latest failure, if there has been one.
         options = self._pool.connection_kwargs
         self.max_block_seconds = min(self.tick, (options.get("socket_timeout") or math.inf) / 2)
         address = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
@@ -59,6 +61,21 @@ class Link:
         # Not a blocking pool: there the writer's renewals would queue behind a crowd of requests, and miss the lease.
         self._request_slots = asyncio.Semaphore(_REQUEST_CONNECTIONS)
         self._closed = False
+
+    async def execute(self, *command: object) -> Any:
+        """One try. The reply is as Redis sent it, in bytes, however the caller's client is set to decode and retry."""
+        connection = await self._pool.get_connection(*self._checkout_arguments)
+        try:
+            # After a failover or a network fault, the other connections are as useless as the one that failed. Each is
+            # reopened only while it is ours, since disconnecting a pool's idle ones races with whoever takes them.
+            if (reopened := self._reopened) is not None and connection not in reopened:
+                await connection.disconnect(nowait=True)
+                await connection.connect()
+                reopened.add(connection)
+            await connection.send_command(*command)
+            return await connection.read_response(disable_decoding=True)
+        finally:
+            await self._pool.release(connection)
 
     async def request(self, action: Callable[[], Awaitable[T]], *, fail_fast: bool = False) -> T:
         """For a caller who is waiting. Any number of requests share a few connections.
@@ -96,12 +113,11 @@ class Link:
         async def before_retry(error: Exception) -> None:
             nonlocal deadline, failures
             failures += 1
+            self._reopened = WeakSet()
             deadline += max(0, clock() - attempt_deadline)  # Time for which this process was paused does not count.
             is_final = isinstance(error, RelayError) or (failures > 1 and isinstance(error, lasting))
             if is_final or clock() + self.tick / 2 > deadline:
                 raise error
-            # After a failover or a network fault, the idle connections are as useless as the one that failed.
-            await self._disconnect(in_use_too=False)
 
         # Any exception, since a credential provider may raise its own, and the reader and the writer must outlive it.
         any_error: Any = (Exception,)
@@ -114,16 +130,15 @@ class Link:
             raise RelayError(f"Redis at {self.address} is unavailable: {cause or 'no answer in time'}") from error
 
     async def aclose(self) -> None:
+        from redis import RedisError
+
         self._closed = True
         async with AsyncExitStack() as slots:  # Waits for the requests under way, which may still be connecting.
             for _ in range(_REQUEST_CONNECTIONS):
                 await slots.enter_async_context(self._request_slots)
             if self._owns_pool:
-                await self._disconnect(in_use_too=True)
-
-    async def _disconnect(self, *, in_use_too: bool) -> None:
-        from redis import RedisError
-
-        with suppress(RedisError, OSError):
-            async with asyncio.timeout(self.tick / 4):  # Closing a TLS connection waits for a peer that may be gone.
-                await self._pool.disconnect(inuse_connections=in_use_too)
+                with suppress(RedisError, OSError):
+                    async with asyncio.timeout(
+                        self.tick
+                    ):  # Closing a TLS connection waits for a peer that may be gone.
+                        await self._pool.disconnect()

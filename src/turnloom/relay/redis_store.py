@@ -1,5 +1,6 @@
 """The relay's operations on Redis, and the keys that each one touches. redis_script.lua describes the data."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
@@ -41,29 +42,29 @@ class Store:
         self._link = link
         self._prefix = prefix.encode()
         self._expiries = (_milliseconds(link.timeout), _milliseconds(ttl))
-        self._script = link.client.register_script(files(__package__).joinpath("redis_script.lua").read_bytes())
-        # redis-py shapes this reply differently by version and by protocol, so take it as Redis sends it.
-        link.client.set_response_callback("XREAD", lambda reply, **_: reply)
+        self._script = files(__package__).joinpath("redis_script.lua").read_bytes()
+        self._script_hash = hashlib.sha1(self._script, usedforsecurity=False).hexdigest()
 
     async def check_server(self) -> None:
         """Raises `RelayError` unless the server can be reached and can hold the relay's data."""
         from redis import ResponseError
 
-        async def check() -> dict[str, Any]:
-            info: dict[str, Any] = {}
+        async def check() -> dict[str, str]:
+            info = {}
             try:
-                info = await self._link.client.info()
+                lines = (await self._link.execute("INFO")).decode("utf-8", "replace").splitlines()
+                info = dict(line.split(":", 1) for line in lines if ":" in line)
             except ResponseError as error:  # INFO may be forbidden. If anything else is wrong, the script says so.
                 if "cluster mode" in str(error):  # The URL names a database, which a cluster does not have.
-                    info["cluster_enabled"] = True
-            if info.get("cluster_enabled"):
+                    info["cluster_enabled"] = "1"
+            if info.get("cluster_enabled") == "1":
                 raise RelayError(NO_CLUSTER)
             # Several keys, so that a cluster that hides what it is refuses them now.
             await self._call("find", [self._name(b"key", ""), *self._lease_and_log("")], "")
             return info
 
         info = await self._link.request(check, fail_fast=True)
-        if info.get("maxmemory") and (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        if info.get("maxmemory", "0") != "0" and (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
             logger.warning("Redis may evict running streams: its maxmemory-policy is %s, not noeviction", policy)
 
     async def claim(self, run: Run, worker_id: str) -> bool:
@@ -74,7 +75,7 @@ class Store:
     async def find(self, key: str) -> tuple[str, str] | None:
         """The id of the key's latest run, and that of its worker, which is empty if the run has ended."""
         run_id, worker_id = await self._call_with_latest_run("find", key, [])
-        return None if worker_id == 0 else (run_id, _text(worker_id))
+        return None if worker_id == 0 else (run_id, worker_id.decode())
 
     async def notify(self, worker_id: str, run_to_stop: str = "") -> None:
         """Wakes a worker's reader."""
@@ -105,7 +106,7 @@ class Store:
         """The entries after each stream's position. With `block`, waits up to a tick for some to come."""
         wait = ("BLOCK", _milliseconds(self._link.max_block_seconds)) if block else ()
         command = ("XREAD", "COUNT", _ENTRIES_PER_READ, *wait, "STREAMS", *positions, *positions.values())
-        reply = await self._link.call_with_retry(lambda: self._link.client.execute_command(*command, NEVER_DECODE=True))
+        reply = await self._link.call_with_retry(lambda: self._link.execute(*command))
         return dict(reply or ())  # Pairs in RESP2, and a map in RESP3.
 
     def keys_of(self, run: Run) -> RunKeys:
@@ -124,7 +125,13 @@ class Store:
         return b"%b%b:%b" % (self._prefix, kind, id.encode("utf-8", "surrogatepass"))
 
     async def _call(self, operation: str, keys: list[bytes], *arguments: object) -> Any:
-        return await self._script([self._prefix + b"probe", *keys], [operation, *self._expiries, *arguments])
+        from redis.exceptions import NoScriptError
+
+        words = (1 + len(keys), self._prefix + b"probe", *keys, operation, *self._expiries, *arguments)
+        try:
+            return await self._link.execute("EVALSHA", self._script_hash, *words)
+        except NoScriptError:
+            return await self._link.execute("EVAL", self._script, *words)
 
     async def _call_with_latest_run(
         self, operation: str, key: str, more_keys: list[bytes], *arguments: str
@@ -136,15 +143,10 @@ class Store:
             while not result:
                 keys = [self._name(b"key", key), *self._lease_and_log(latest_id), *more_keys]
                 found, *result = await self._call(operation, keys, latest_id, *arguments)
-                latest_id = _text(found)
+                latest_id = found.decode()
             return latest_id, result[0]
 
         return await self._link.request(call)
-
-
-def _text(reply: bytes | str) -> str:
-    """A caller's client may be set to decode replies."""
-    return reply if isinstance(reply, str) else reply.decode()
 
 
 def _milliseconds(seconds: float) -> int:
