@@ -117,3 +117,18 @@ async def test_sigterm_with_the_documented_setting_stores_every_turn(client, red
                 bodies.append(await read_to_broken_connection(response.aiter_bytes()))
         assert sorted(map(counted_text, bodies)) == sorted(text for text, _ in stored)
         assert all(frames(body)[-3]["messageMetadata"] == {"relayOutcome": "closed"} for body in bodies)
+
+
+async def test_at_sigterm_the_documented_response_tells_its_page_and_the_turn_is_stored(client, redis_url):
+    pytest.importorskip("sse_starlette")
+    with worker(redis_url, "--timeout-graceful-shutdown", "10") as leaving:
+        await client.post(f"{leaving.url}/told")
+        async with client.stream("GET", f"{leaving.url}/told?sse") as response:
+            chunks = response.aiter_bytes()
+            body = await read_through(chunks, b'"1 "')
+            leaving.process.send_signal(signal.SIGTERM)
+            body += await read(chunks)
+        await asyncio.to_thread(leaving.process.wait, 30)
+        [(text, reason)] = leaving.stored()
+    assert text.startswith(counted_text(body)) and reason == "closed"
+    assert types(body)[-2] == "error" and frames(body)[-3]["messageMetadata"] == {"relayOutcome": "interrupted"}

@@ -53,7 +53,8 @@ async def stream(request):
     relay, key = request.state.relay, request.path_params["key"]
     try:
         if request.method == "GET":
-            return StreamingResponse(await relay.follow(key))
+            response = ui.EventStreamResponse if "sse" in request.query_params else StreamingResponse
+            return response(await relay.follow(key))
         await (relay.start(key, answer()) if request.method == "POST" else relay.stop(key))
     except UnknownKeyError:
         return Response(status_code=204)
