@@ -52,8 +52,8 @@ class Intake:
         self.hide(source.credentials)
         if self.recorder is not None:
             self.recorder.response(source.status, source.headers)
-        if self.observer is not None and (request := request_behind(source.response)) is not None:
-            body = None
+        if self.observer is not None:
+            request, body = request_behind(source.response), None
             with suppress(RuntimeError):  # httpx raises for a body that was streamed.
                 body = getattr(request, "content", None) or getattr(request, "body", None)
             self.observer.request_was(str(getattr(request, "url", "")), body)

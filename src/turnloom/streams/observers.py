@@ -15,7 +15,7 @@ class Observer(Protocol):
         """Is entered while `connect` sends the request."""
 
     def request_was(self, url: str, body: Any) -> None:
-        """The request behind a source. `body` is its bytes, or `None` if the client does not keep them."""
+        """The request behind the source, as far as its client shows it: `url` may be empty, and `body` `None`."""
 
     def events(self, events: list[Event]) -> None:
         """What one chunk gave."""

@@ -1,0 +1,166 @@
+"""One stream's span and metrics."""
+
+from contextlib import AbstractContextManager, suppress
+from time import perf_counter
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from opentelemetry import trace
+
+from ..model import jsontext
+from ..model.errors import BadInput
+from ..model.events import Delta, Event, PartStarted, TurnStarted
+from ..model.masking import hide
+from ..model.parts import Media, ToolUse
+from ..model.turns import Turn
+from ..wires.table import wire_named
+from ..wires.telemetry import operation_name, provider_name, request_parameters
+from .content import Capture, finish_reason, request_content, response_content
+from .instruments import Instruments
+
+_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+# Anything else, such as a response's id, would give a metric a series for each turn.
+_METRIC_ATTRIBUTES = (
+    *("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model", "gen_ai.response.model"),
+    *("server.address", "server.port"),
+)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class StreamSpan:
+    """The `Observer` of one stream. Its span is current only while the request is sent."""
+
+    def __init__(self, instruments: Instruments, wire: str | None, provider: str | None) -> None:
+        self._instruments = instruments
+        self._wire, self._provider = wire, provider
+        self._capture = Capture.from_environment()
+        self._attributes: dict[str, Any] = {}
+        self._content: dict[str, Any] = {}
+        self._span: trace.Span | None = None
+        self._started_at = perf_counter()
+        self._last_output_at: float | None = None
+        self._metric_attributes: dict[str, Any] = {}
+        self._identify(wire, provider or (wire and wire_named(wire).vendor))
+
+    def sending(self, url: str, body: Any) -> AbstractContextManager[Any]:
+        # The exception is not recorded here, since its text may still hold a key.
+        return trace.use_span(self._start(url, body), record_exception=False, set_status_on_exception=False)
+
+    def request_was(self, url: str, body: Any) -> None:
+        if self._span is None:
+            self._start(url, body)
+        else:
+            self._locate(url)  # `connect` may have been given a relative URL.
+
+    def events(self, events: list[Event]) -> None:
+        if type(started := events[0]) is TurnStarted:
+            self._identify(started.wire, started.provider)
+            self._set({"gen_ai.response.model": started.model})
+        if not any(map(_is_output, events)):
+            return
+        now, last = perf_counter(), self._last_output_at
+        self._last_output_at = now
+        if last is None:
+            self._metric_attributes = self._for_metrics()
+            self._set({"gen_ai.response.time_to_first_chunk": now - self._started_at})
+            self._instruments.time_to_first_chunk.record(now - self._started_at, self._metric_attributes)
+        else:
+            self._instruments.time_per_output_chunk.record(now - last, self._metric_attributes)
+
+    def finish(self, turn: Turn, credentials: list[str]) -> None:
+        span, usage, error = self._span or self._start("", None), turn.usage, turn.error
+        self._identify(turn.wire, turn.provider)
+        self._set(
+            {
+                "gen_ai.response.id": turn.id,
+                "gen_ai.response.model": turn.model,
+                "gen_ai.response.finish_reasons": [finish_reason(turn)],
+                "gen_ai.usage.input_tokens": usage.input_tokens,
+                "gen_ai.usage.output_tokens": usage.output_tokens,
+                "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+                "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+                "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+                "error.type": error and (error.code or str(error.http_status or error.kind)),
+            }
+        )
+        span.update_name(self._name())
+        span.set_attributes(self._attributes)
+        if error is not None:
+            span.set_status(trace.StatusCode.ERROR, error.message)
+        if any(self._capture):
+            self._record_content(span, turn, credentials)
+        self._record_metrics(span, turn)
+        span.end()
+
+    def _start(self, url: str, body: Any) -> trace.Span:
+        self._locate(url)
+        fields = _fields_of(body)
+        parameters = request_parameters(url.partition("?")[0], fields)
+        self._set({f"gen_ai.request.{name}": value for name, value in parameters.items()})
+        self._set({"gen_ai.request.stream": fields.get("stream") is not False})
+        if fields and any(self._capture):  # Now, because the caller may go on to change the body.
+            self._content = request_content(body, self._wire, self._provider)
+        tracer = self._instruments.tracer
+        self._span = tracer.start_span(self._name(), kind=trace.SpanKind.CLIENT, attributes=self._attributes)
+        return self._span
+
+    def _identify(self, wire: str | None, provider: str | None) -> None:
+        name = provider_name(provider) if provider else "unknown"
+        self._set({"gen_ai.operation.name": operation_name(wire), "gen_ai.provider.name": name})
+
+    def _locate(self, url: str) -> None:
+        with suppress(ValueError):
+            if (parts := urlsplit(url)).hostname:
+                port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
+                self._set({"server.address": parts.hostname, "server.port": port})
+
+    def _set(self, attributes: dict[str, Any]) -> None:
+        self._attributes.update((name, value) for name, value in attributes.items() if value is not None)
+
+    def _name(self) -> str:
+        return f"{self._attributes['gen_ai.operation.name']} {self._attributes.get('gen_ai.request.model', '')}".strip()
+
+    def _for_metrics(self) -> dict[str, Any]:
+        return {name: self._attributes[name] for name in _METRIC_ATTRIBUTES if name in self._attributes}
+
+    def _record_metrics(self, span: trace.Span, turn: Turn) -> None:
+        attributes, context = self._for_metrics(), trace.set_span_in_context(span)
+        failed = {"error.type": self._attributes["error.type"]} if turn.error else {}
+        self._instruments.duration.record(perf_counter() - self._started_at, attributes | failed, context)
+        for kind, count in (("input", turn.usage.input_tokens), ("output", turn.usage.output_tokens)):
+            if count is not None:
+                self._instruments.token_usage.record(count, attributes | {"gen_ai.token.type": kind}, context)
+
+    def _record_content(self, span: trace.Span, turn: Turn, credentials: list[str]) -> None:
+        content = {
+            name: _hidden_in(value, credentials) for name, value in (self._content | response_content(turn)).items()
+        }
+        if self._capture.on_span:  # A span's attributes cannot be nested, so they hold JSON text.
+            span.set_attributes({name: jsontext.dump(value) for name, value in content.items()})
+        if self._capture.in_event:
+            context = trace.set_span_in_context(span)
+            self._instruments.logger.emit(
+                event_name=_DETAILS_EVENT, context=context, attributes=self._attributes | content
+            )
+
+
+def _is_output(event: Event) -> bool:
+    """Empty starts, usage and bare signatures are not output."""
+    return isinstance(event, Delta) or (type(event) is PartStarted and isinstance(event.part, ToolUse | Media))
+
+
+def _fields_of(body: Any) -> dict[str, Any]:
+    if isinstance(body, bytes | str):
+        with suppress(jsontext.NotJson, BadInput):
+            body = jsontext.parse(body.encode("utf-8", "replace") if isinstance(body, str) else body)
+    return body if type(body) is dict else {}
+
+
+def _hidden_in(value: Any, credentials: list[str]) -> Any:
+    text = jsontext.dump(value)
+    hidden = hide(text, credentials)
+    try:
+        return value if hidden == text else msgspec.json.decode(hidden)
+    except msgspec.DecodeError:  # The key was a number in the JSON.
+        return hidden

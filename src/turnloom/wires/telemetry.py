@@ -1,0 +1,68 @@
+"""Providers and request parameters, under the names of OpenTelemetry's conventions for model calls."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from .base.fields import Json, dig
+from .providers import canonical_name
+
+# The well-known values of gen_ai.provider.name in opentelemetry-semantic-conventions 0.67, by canonical name.
+_PROVIDERS = {
+    **{name: name for name in ("anthropic", "openai", "cohere", "deepseek", "groq", "perplexity")},
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "foundry": "azure.ai.inference",
+    "watsonx": "ibm.watsonx.ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+_GENERATE_CONTENT_WIRES = ("gemini", "gemini-interactions")
+# Gemini, Vertex, Bedrock and Azure name the model in the URL.
+_MODEL_IN_PATH = re.compile(r"/(?:models/([^/:]+):|model/(.+)/(?:converse|invoke)|deployments/([^/]+)/)")
+# The objects in which some wires group their parameters.
+_GROUPS = ("generationConfig", "generation_config", "inferenceConfig")
+# Each attribute after "gen_ai.request.", with its type and the places in which the wires have it.
+_PARAMETERS: dict[str, tuple[type, str]] = {
+    "model": (str, "model"),
+    "max_tokens": (int, "max_tokens max_completion_tokens max_output_tokens maxOutputTokens maxTokens"),
+    "temperature": (float, "temperature"),
+    "top_p": (float, "top_p topP p"),
+    "stop_sequences": (list, "stop_sequences stopSequences stop"),
+    "reasoning.level": (
+        str,
+        "reasoning_effort reasoning.effort output_config.effort thinking_level thinkingConfig.thinkingLevel",
+    ),
+}
+
+
+def operation_name(wire: str | None) -> str:
+    return "generate_content" if wire in _GENERATE_CONTENT_WIRES else "chat"
+
+
+def provider_name(provider: str) -> str:
+    return _PROVIDERS.get(canonical_name(provider), provider)
+
+
+def request_parameters(path: str, body: Json) -> dict[str, Any]:
+    """What a request says of how to answer, by attribute. None of it is content."""
+    holders = (body, *(body.get(group) for group in _GROUPS))
+    found: dict[str, Any] = {}
+    if in_path := _MODEL_IN_PATH.search(path):
+        found["model"] = unquote(next(filter(None, in_path.groups())))
+    for name, (kind, places) in _PARAMETERS.items():
+        values = (_as(kind, dig(holder, *place.split("."))) for holder in holders for place in places.split())
+        if (value := next((value for value in values if value is not None), None)) is not None:
+            found[name] = value
+    return found
+
+
+def _as(kind: type, value: Any) -> Any:
+    if kind is list:
+        values = [value] if type(value) is str else value
+        return values if type(values) is list and values and all(type(each) is str for each in values) else None
+    if kind is float and type(value) is int and abs(value) < 2**53:
+        return float(value)
+    return value if type(value) is kind else None
