@@ -1,7 +1,10 @@
 """Holds 1,000 concurrent live streams from a second process, and checks every turn. It needs Linux, for /proc.
 
 A tenth of the streams are cut, stalled or cancelled. turnloom and the anthropic SDK each take the same load for
-several rounds, in a process of their own, on the same HTTP client.
+several rounds, in a process of their own, on aiohttp and on httpx2.
+
+The streams that one core can hold follow from the CPU time of an event once all are open. A reader that falls behind
+gets several events in one read, which flatters it: keep the load under one core, as the "core in use" row shows.
 """
 
 import argparse
@@ -15,14 +18,16 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 if not __package__:  # Run as a file, not with -m.
     sys.path[0] = str(Path(__file__).parents[1])
 
+import aiohttp
 import httpx2
 
 import turnloom
@@ -34,39 +39,85 @@ ROOT = Path(__file__).parents[1]
 EVENTS = len(seeded_chunks("anthropic", DELTAS))
 TEXTS_BEFORE_FAULT = FAULT_AT - (DELTAS + 5)
 STALL_TIMEOUT = 1.0
+TIMEOUT = 600
+KEY = "not-a-real-key"
+# A fast model's pace, for which the number of streams that one core can hold is worked out.
+MODEL_RATE = 50
 
-# Reads a stream, calling back on each text delta, and leaves (complete, text, signature, input) in the list.
-Read = Callable[[httpx2.AsyncClient, str, Callable[[], None], list[Any]], Awaitable[None]]
+
+@dataclass
+class Watch:
+    """What a reader reports of one stream."""
+
+    on_open: Callable[[], None]
+    on_text: Callable[[], None]
+    result: list[Any] = field(default_factory=list)  # [complete, text, signature, input]
 
 
-async def read_with_turnloom(http: httpx2.AsyncClient, model: str, on_text: Callable[[], None], out: list[Any]) -> None:
-    async with turnloom.aconnect(http, "anthropic", "/v1/messages", provider="load", json={"model": model}) as stream:
+Read = Callable[[Any, str, str, Watch], Awaitable[None]]
+# Gives the client for one stream.
+Lend = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+async def read_with_turnloom(http: Any, url: str, model: str, watch: Watch) -> None:
+    request = {"json": {"model": model}, "headers": {"x-api-key": KEY}, "idle_timeout": TIMEOUT}
+    async with turnloom.aconnect(http, "anthropic", f"{url}/v1/messages", provider="load", **request) as stream:
+        watch.on_open()
         try:
             async for event in stream:
                 if isinstance(event, turnloom.TextDelta):
-                    on_text()
+                    watch.on_text()
         finally:
             turn = stream.turn
             value = next((call.input for call in turn.tool_calls), None)
-            out += turn.status == "complete", turn.text, turn.parts[0].signature, value
+            watch.result += turn.status == "complete", turn.text, turn.parts[0].signature, value
 
 
-async def read_with_sdk(http: httpx2.AsyncClient, model: str, on_text: Callable[[], None], out: list[Any]) -> None:
+async def read_with_sdk(http: Any, url: str, model: str, watch: Watch) -> None:
     import anthropic
 
-    sdk = anthropic.AsyncAnthropic(api_key="none", base_url=http.base_url, http_client=http, max_retries=0)
+    sdk = anthropic.AsyncAnthropic(api_key=KEY, base_url=url, http_client=http, max_retries=0, timeout=TIMEOUT)
     async with sdk.messages.stream(model=model, max_tokens=1, messages=[]) as stream:
+        watch.on_open()
         try:
             async for event in stream:
                 if event.type == "text":
-                    on_text()
+                    watch.on_text()
         finally:
             message = stream.current_message_snapshot
             thinking, text, *calls = message.content
-            out += message.stop_reason is not None, text.text, thinking.signature, calls[0].input if calls else None
+            value = calls[0].input if calls else None
+            watch.result += message.stop_reason is not None, text.text, thinking.signature, value
 
 
-READERS: dict[str, Read] = {"turnloom": read_with_turnloom, "anthropic SDK": read_with_sdk}
+@asynccontextmanager
+async def httpx2_clients() -> AsyncIterator[Lend]:
+    """A client for each stream, because the cost of httpcore's shared pool grows with the square of its connections."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    yield lambda: httpx2.AsyncClient(verify=tls, trust_env=False, timeout=TIMEOUT)
+
+
+@asynccontextmanager
+async def aiohttp_session() -> AsyncIterator[Lend]:
+    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(TIMEOUT)
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+        yield lambda: nullcontext(session)
+
+
+@asynccontextmanager
+async def sdk_aiohttp_client() -> AsyncIterator[Lend]:
+    import anthropic
+
+    async with anthropic.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=10**6), trust_env=False) as client:
+        yield lambda: nullcontext(client)
+
+
+READERS: dict[str, tuple[Read, Callable[[], AbstractAsyncContextManager[Lend]]]] = {
+    "turnloom, aiohttp": (read_with_turnloom, aiohttp_session),
+    "anthropic SDK, aiohttp": (read_with_sdk, sdk_aiohttp_client),
+    "turnloom, httpx2": (read_with_turnloom, httpx2_clients),
+    "anthropic SDK, httpx2": (read_with_sdk, httpx2_clients),
+}
 
 
 def fate_of(number: int) -> str:
@@ -80,24 +131,23 @@ def expected_of(number: int) -> list[Any]:
     return [False, "".join(content.text[:TEXTS_BEFORE_FAULT]), content.signature, None]
 
 
-async def one_stream(read: Read, url: str, number: int, tls: ssl.SSLContext) -> list[Any]:
-    fate, out, texts = fate_of(number), list[Any](), iter(range(1, DELTAS + 1))
-    # A client each, because the cost of httpcore's shared pool grows with the square of its connections.
-    async with httpx2.AsyncClient(base_url=url, verify=tls, trust_env=False, timeout=600) as http:
+async def one_stream(read: Read, lend: Lend, url: str, number: int, on_open: Callable[[], None]) -> list[Any]:
+    fate, texts = fate_of(number), iter(range(1, DELTAS + 1))
+
+    def on_text() -> None:
+        if next(texts) == TEXTS_BEFORE_FAULT:
+            if fate == "stalled":
+                deadline.reschedule(asyncio.get_running_loop().time() + STALL_TIMEOUT)
+            elif fate == "cancelled":
+                asyncio.current_task().cancel()
+
+    watch = Watch(on_open, on_text)
+    async with lend() as http:
         # Each reader raises its own exceptions. One that was not due shows as a wrong turn.
         with suppress(Exception, asyncio.CancelledError):
             async with asyncio.timeout(None) as deadline:
-
-                def on_text() -> None:
-                    if next(texts) == TEXTS_BEFORE_FAULT and fate == "stalled":
-                        deadline.reschedule(asyncio.get_running_loop().time() + STALL_TIMEOUT)
-
-                def cancel_at_fault() -> None:
-                    if next(texts) == TEXTS_BEFORE_FAULT:
-                        asyncio.current_task().cancel()
-
-                await read(http, f"{number}/{fate}", cancel_at_fault if fate == "cancelled" else on_text, out)
-    return out
+                await read(http, url, f"{number}/{fate}", watch)
+    return watch.result
 
 
 def resident_bytes() -> int:
@@ -108,8 +158,12 @@ def open_files() -> int:
     return len(os.listdir("/proc/self/fd"))
 
 
-async def one_round(read: Read, url: str, streams: int) -> dict[str, float]:
-    tls, lags, peak = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), list[float](), 0
+async def one_round(read: Read, lend: Lend, url: str, streams: int) -> dict[str, float]:
+    lags, peak, last_opened = list[float](), 0, (0.0, 0.0)
+
+    def on_open() -> None:
+        nonlocal last_opened
+        last_opened = time.perf_counter(), time.process_time()  # The server sends no event until all are open.
 
     async def watch() -> None:
         nonlocal peak
@@ -122,8 +176,9 @@ async def one_round(read: Read, url: str, streams: int) -> dict[str, float]:
     gc.collect()
     resident, files, tasks = resident_bytes(), open_files(), len(asyncio.all_tasks())
     watcher, start, cpu = asyncio.create_task(watch()), time.perf_counter(), time.process_time()
-    results = await asyncio.gather(*(one_stream(read, url, number, tls) for number in range(streams)))
+    results = await asyncio.gather(*(one_stream(read, lend, url, number, on_open) for number in range(streams)))
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    open_seconds, open_cpu = time.perf_counter() - last_opened[0], time.process_time() - last_opened[1]
     watcher.cancel()
     await asyncio.sleep(0.1)
     # Counted before a collection, so that a socket which only the collector would close counts as leaked.
@@ -136,6 +191,8 @@ async def one_round(read: Read, url: str, streams: int) -> dict[str, float]:
         "wrong": wrong,
         "rate": events / seconds,
         "cpu": cpu / events,
+        "open_cpu": open_cpu / events,
+        "busy": open_cpu / open_seconds,
         "lag": statistics.quantiles(lags, n=100, method="inclusive")[98],
         "growth": (peak - resident) / streams,
         "resident": resident_bytes(),
@@ -143,12 +200,14 @@ async def one_round(read: Read, url: str, streams: int) -> dict[str, float]:
 
 
 async def rounds_of(name: str, arguments: argparse.Namespace) -> list[dict[str, float]]:
-    if name != "turnloom":
+    read, clients = READERS[name]
+    if read is read_with_sdk:
         import anthropic  # noqa: F401  Loaded before any measuring starts.
     command = [sys.executable, "-m", "benchmarks.load_server", str(arguments.streams), str(1 / arguments.rate)]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         url = f"http://127.0.0.1:{int(server.stdout.readline())}"
-        return [await one_round(READERS[name], url, arguments.streams) for _ in range(arguments.rounds)]
+        async with clients() as lend:
+            return [await one_round(read, lend, url, arguments.streams) for _ in range(arguments.rounds)]
 
 
 def column(rounds: list[dict[str, float]]) -> dict[str, str]:
@@ -161,6 +220,9 @@ def column(rounds: list[dict[str, float]]) -> dict[str, str]:
     return {
         "events a second": f"{median('rate'):,.0f}",
         "CPU an event, with HTTP and connecting": f"{median('cpu') * 1e6:.0f} µs",
+        "CPU an event, once all are open": f"{median('open_cpu') * 1e6:.0f} µs",
+        "core in use meanwhile": f"{median('busy'):.0%}",
+        f"streams one core can hold, at {MODEL_RATE} events a second": f"{1 / (median('open_cpu') * MODEL_RATE):,.0f}",
         "event-loop lag at p99": f"{median('lag') * 1e3:,.0f} ms",
         "memory a stream, with its connection": f"{rounds[0]['growth'] / 1024:.0f} KB",
         "resident MB after each round": ", ".join(f"{each['resident'] / 2**20:.0f}" for each in rounds),
@@ -187,7 +249,8 @@ def main() -> int:
     columns = [column(rounds) for rounds in measured.values()]
     print(f"{machine()}; {arguments.streams:,} streams at {arguments.rate:g} events a second\n")
     print_table(("", *READERS), ([row, *(each[row] for each in columns)] for row in columns[0]))
-    return int(any(each[key] for each in measured["turnloom"] for key in ("wrong", "sockets", "tasks")))
+    ours = [each for name, rounds in measured.items() if name.startswith("turnloom") for each in rounds]
+    return int(any(each[key] for each in ours for key in ("wrong", "sockets", "tasks")))
 
 
 if __name__ == "__main__":
