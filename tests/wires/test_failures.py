@@ -159,6 +159,40 @@ def test_a_refused_steer_is_not_the_turns_error(kind):
         assert with_frame(wire, reply, at) == pushed(wire, STREAMS[wire]).raise_for_status()
 
 
+def test_no_shape_of_error_raises():
+    rng = random.Random(0)
+    keys = [
+        "error",
+        "errors",
+        "code",
+        "status",
+        "message",
+        "msg",
+        "detail",
+        "details",
+        "type",
+        "base_resp",
+        "loc",
+        "error_code",
+        "success",
+        "choices",
+    ]
+    leaves = [None, True, False, 0, -1, 429, 1e300, 2**70, "", "429", "error", "ok", "\ud800", "\u0661"]
+
+    def value(depth):
+        kind = rng.random() if depth else 1
+        if kind < 0.3:
+            return {rng.choice(keys): value(depth - 1) for _ in range(rng.randrange(4))}
+        return [value(depth - 1) for _ in range(rng.randrange(3))] if kind < 0.45 else rng.choice(leaves)
+
+    for _ in range(3000):
+        event = {rng.choice(keys): value(3) for _ in range(rng.randrange(1, 4))}
+        turn = with_frame("openai-chat", json.dumps(event), 3)
+        assert tl.loads(tl.dumps([turn])) == [turn]
+        recording = tl.Recording.from_bytes(json.dumps(event).encode(), "openai-chat", status=400)
+        assert recording.assemble().error.http_status == 400
+
+
 def failure_of(status, body, headers=None):
     with pytest.raises(tl.TurnError) as raised:
         list(tl.stream(httpx.Response(status, json=body, headers=headers), "openai-chat"))

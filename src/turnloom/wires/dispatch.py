@@ -132,6 +132,8 @@ class Dispatcher:
         had_ended = self.ended
         if self.reader is not None and self._recognised:
             self.reader.read(event)  # It may hold usage, or be of a type that only its own wire would know.
+        if not is_error and (not event or event.get("type") == "ping"):
+            return  # These are common enough to be spared the search for an error.
         if is_error or (not had_ended and is_foreign_error(event)):
             self._fail_with(event)
         elif may_be_error(event):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .fields import Json
+
 # What an event may repeat without saying anything new. Gateways send such events, with an empty delta, as keep-alives.
 _ENVELOPE_KEYS = frozenset(
     (
@@ -12,10 +14,15 @@ _ENVELOPE_KEYS = frozenset(
 )
 
 
-def carries_content(value: Any) -> bool:
+def carries_content(event: Json) -> bool:
     """Whether an event holds any text outside its envelope."""
-    if type(value) is dict:
-        return any(carries_content(inner) for key, inner in value.items() if key not in _ENVELOPE_KEYS)
-    if type(value) is list:
-        return any(map(carries_content, value))
-    return type(value) is str and bool(value)
+    pending: list[Any] = [event]
+    while pending:
+        value = pending.pop()
+        if type(value) is dict:
+            pending += (inner for key, inner in value.items() if key not in _ENVELOPE_KEYS)
+        elif type(value) is list:
+            pending += value
+        elif type(value) is str and value:
+            return True
+    return False
