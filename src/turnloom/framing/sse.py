@@ -17,6 +17,7 @@ _SMALL_WINDOW, _WINDOW = 2 * 1024, 16 * 1024
 _BLANK_LINES = re.compile(rb"\n\n+")
 # In a document that is spread over lines, a colon at the start of one would be followed by a JSON value.
 _WRAPPED_COMMENT = re.compile(rb":\s*(?!true|false|null)(?:[A-Za-z]|$)")
+_NAME_LINE = re.compile(rb"event: ?([\w.-]{1,80})\n")
 _HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
 
 
@@ -41,6 +42,15 @@ class SseFramer:
         is_one_event = len(data) + self._overhead == len(chunk) <= self._limit and _LF not in data and _CR not in data
         if is_one_event and not self._pending and not self._after_cr:
             return (data,)
+        if (
+            len(chunk) <= _SMALL_WINDOW <= self._limit
+            and chunk.endswith(b"\n\n")
+            and not (self._pending or self._after_cr)
+        ):
+            # In a short turn, most events have another name than the one before.
+            head, found, data = chunk[:-2].partition(b"data: ")
+            if found and _LF not in data and _CR not in data and self._learn_if_plain(head):
+                return (data,)
         return self._read_runs(chunk)
 
     def close(self) -> Iterable[bytes]:
@@ -55,6 +65,13 @@ class SseFramer:
         self._head = head
         self._prefix, self._suffix = head.replace(b"\n", self._line_end) + b"data: ", self._line_end * 2
         self._overhead = len(self._prefix) + len(self._suffix)
+
+    def _learn_if_plain(self, head: bytes) -> bool:
+        """Whether `head` is at most a name, and one that does not change what the data means."""
+        if head and (not (name := _NAME_LINE.fullmatch(head)) or name[1] == b"error" or name[1] in _KEEP_ALIVES):
+            return False
+        self._learn(head)
+        return True
 
     def _read_runs(self, chunk: bytes) -> Iterator[bytes]:
         # Window by window, and small ones while the envelope does not match, so that a new one is soon put to use.
@@ -101,7 +118,7 @@ class SseFramer:
             pending.clear()
         for block in blocks:
             head, found, data = block.partition(b"data: ")
-            if found and head == self._head and _LF not in data and len(block) <= limit:
+            if found and _LF not in data and len(block) <= limit and (head == self._head or self._learn_if_plain(head)):
                 yield data
             elif block := block.lstrip(b"\n"):
                 yield from self._read_block(block) or (b"",)  # An empty payload, so that a flood can be counted.

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from weakref import ref
 
@@ -23,30 +23,23 @@ AsyncResume = Callable[[str, int], Awaitable[Any]]
 _CLOSE_SECONDS = 5.0
 
 
-class _Events(AsyncIterator[Event]):
-    """A cancellation kills the generator that reads. After that, this gives the stream's ending in its place."""
+class _Events:
+    """The iterator of a stream. It outlives the generator that reads, which a cancellation kills.
 
-    __slots__ = ("__weakref__", "_stream", "generator")
+    `__anext__` is a slot and not a method. While the generator is alive it is the generator's own, so that an event
+    costs no call of ours. Before and after that it is the stream's `_first_or_ending`.
+    """
+
+    __slots__ = ("__anext__", "__weakref__", "aclose", "generator")
+    __anext__: Callable[[], Awaitable[Event]]
 
     def __init__(self, stream: "AsyncStream") -> None:
-        self._stream = stream
         self.generator = stream._read()
+        self.aclose = stream.aclose
+        self.__anext__ = partial(stream._first_or_ending, self.generator)
 
-    def __anext__(self) -> Awaitable[Event]:
-        return anext(self.generator) if self._stream._has_live_generator else self._first_or_ending()
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-    async def _first_or_ending(self) -> Event:
-        stream = self._stream
-        if not stream._has_started:
-            return await anext(self.generator)
-        if stream._last_events is None:
-            await stream.aclose()
-        if (event := stream._next_of_ending()) is None:
-            raise StopAsyncIteration
-        return event
+    def __aiter__(self) -> Self:
+        return self
 
 
 class AsyncStream(BaseStream):
@@ -62,7 +55,6 @@ class AsyncStream(BaseStream):
     def __init__(self, intake: Intake, source: Source[AsyncIterable[Any]], resume: AsyncResume | None = None) -> None:
         super().__init__(intake, source)
         self._resume = resume
-        self._has_live_generator = False
 
     def __aiter__(self) -> AsyncIterator[Event]:
         return self._shared_events()
@@ -85,8 +77,8 @@ class AsyncStream(BaseStream):
         if self._is_reading:
             await self._stop_reader()
             return
-        events = self._events() if self._events is not None and self._has_live_generator else None
-        self._held_events, self._has_live_generator = None, False
+        events = self._bypass_generator()
+        self._held_events = None
         self._finish()
         await self._release()
         if events is not None and not self._is_reading:
@@ -97,17 +89,38 @@ class AsyncStream(BaseStream):
         events = None if self._events is None else self._events()
         if events is None:
             events = _Events(self)
-            self._events, self._has_live_generator = ref(events), False
+            self._events = ref(events)
+        return events
+
+    async def _first_or_ending(self, generator: AsyncGenerator[Event, None] | None = None) -> Event:
+        # A task that is cancelled before its first step cancels only this, and the generator is unharmed.
+        if generator is not None and not self._has_started:
+            if self._events is not None and (events := self._events()) is not None:
+                events.__anext__ = generator.__anext__
+            return await anext(generator)
+        if self._last_events is None:
+            await self.aclose()
+        if (event := self._next_of_ending()) is None:
+            raise StopAsyncIteration
+        return event
+
+    def _bypass_generator(self) -> _Events | None:
+        """From now on the iterator, if there still is one, gives the ending."""
+        events = None if self._events is None else self._events()
+        if events is not None:
+            events.__anext__ = self._first_or_ending
         return events
 
     async def _read(self) -> AsyncGenerator[Event, None]:
-        self._has_started = self._has_live_generator = self._is_reading = True
-        assembler, was_read_to_end = self._assembler, False
+        self._has_started = self._is_reading = True
+        assembler = self._assembler
         self._guard = self._alarm = guard = _cancelling().guard_for(self._time_out)
+        current_task, loop = guard.current_task, guard.loop
         try:
             while True:
                 try:
                     take, self._iterator = None, aiter(self._source.items)
+                    task = guard.follow_reader()
                     self._begin_source()
                     async for item in guard.items(self._iterator):
                         if self._is_watchful and not self._accepts_item():
@@ -123,7 +136,8 @@ class AsyncStream(BaseStream):
                             for event in self._undelivered:
                                 yield event
                         self._is_reading = True
-                        guard.before_read()
+                        if current_task(loop) is not task:
+                            task = guard.follow_reader()
                         if (self._is_watchful or assembler.at_end) and not self._reads_on(item, events):
                             break
                     else:
@@ -134,23 +148,24 @@ class AsyncStream(BaseStream):
                 self._end_source()
                 if self._resume is None or not await self._reopen(self._resume, guard):
                     break
-            was_read_to_end = True
-        finally:
-            self._is_reading = True
-            self._finish(was_read_to_end=was_read_to_end)
-            try:
-                await self._release()
-            finally:
-                self._has_live_generator = self._is_reading = False
-                self._guard = self._alarm = None
-                if self._reader_stopped is not None:
-                    self._reader_stopped.set()
-        try:
-            self._has_live_generator = True
+            await self._end_reading(was_read_to_end=True)
             while (last := self._next_of_ending()) is not None:
                 yield last
         finally:
-            self._has_live_generator = False
+            self._bypass_generator()
+            if self._guard is not None:
+                await self._end_reading(was_read_to_end=False)
+
+    async def _end_reading(self, *, was_read_to_end: bool) -> None:
+        self._is_reading = True
+        self._finish(was_read_to_end=was_read_to_end)
+        try:
+            await self._release()
+        finally:
+            self._is_reading = False
+            self._guard = self._alarm = None
+            if self._reader_stopped is not None:
+                self._reader_stopped.set()
 
     def _absorbs(self, error: BaseException) -> bool:
         """Notes what a read raised, and says whether the turn reports it. A cancellation that is not ours goes on."""
@@ -166,7 +181,7 @@ class AsyncStream(BaseStream):
         await self._release()
         if (point := self._resume_point()) is None:
             return False
-        guard.before_read()
+        guard.follow_reader()
         try:
             given = await guard.wait(resume(*point))
         except BaseException as error:

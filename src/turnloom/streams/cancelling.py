@@ -18,10 +18,12 @@ class Interrupted(Exception):
 class AsyncioGuard:
     """Cancels the reading task as `asyncio.timeout` does. A cancel scope for each read would double an event's cost."""
 
-    __slots__ = ("_cancelled", "_deadline", "_loop", "_on_deadline", "_task", "_timer", "_was_cancelling")
+    __slots__ = ("_cancelled", "_deadline", "_on_deadline", "_task", "_timer", "_was_cancelling", "loop")
+
+    current_task = staticmethod(asyncio.current_task)
 
     def __init__(self, task: asyncio.Task[Any], on_deadline: Callable[[], None]) -> None:
-        self._loop = task.get_loop()
+        self.loop = task.get_loop()
         self._task: Any = task
         self._on_deadline = on_deadline
         self._deadline = inf
@@ -29,10 +31,11 @@ class AsyncioGuard:
         self._cancelled: asyncio.Task[Any] | None = None
         self._was_cancelling = task.cancelling()
 
-    def before_read(self) -> None:
-        """Any task may be the next to read."""
-        self._task = asyncio.current_task(self._loop)
+    def follow_reader(self) -> object:
+        """Takes the current task as the one to cancel, and returns it. Any task may be the next to read."""
+        self._task = asyncio.current_task(self.loop)
         self._was_cancelling = self._task.cancelling()
+        return self._task
 
     def items(self, iterator: AsyncIterator[_T]) -> AsyncIterable[_T]:
         return iterator if hasattr(iterator, "__aiter__") else _ScopedItems(iterator, self.wait)
@@ -52,7 +55,7 @@ class AsyncioGuard:
 
     def set(self, seconds: float) -> None:
         # The timer is moved only when it fires, which costs far less than moving it for each event.
-        self._deadline = self._loop.time() + seconds
+        self._deadline = self.loop.time() + seconds
         if self._timer is None or self._deadline < self._timer.when():
             self._schedule()
 
@@ -68,10 +71,10 @@ class AsyncioGuard:
     def _schedule(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = None if self._deadline == inf else self._loop.call_at(self._deadline, self._check_deadline)
+        self._timer = None if self._deadline == inf else self.loop.call_at(self._deadline, self._check_deadline)
 
     def _check_deadline(self) -> None:
-        if self._loop.time() < self._deadline:
+        if self.loop.time() < self._deadline:
             self._schedule()
         else:
             self._timer = None
@@ -81,13 +84,19 @@ class AsyncioGuard:
 class ScopeGuard:
     """The same on trio, with a cancel scope for each read."""
 
+    loop = None
+
     def __init__(self, on_deadline: Callable[[], None]) -> None:
         self._on_deadline = on_deadline
         self._deadline = inf
         self._scope: anyio.CancelScope | None = None
 
-    def before_read(self) -> None:
+    @staticmethod
+    def current_task(loop: None) -> None:
         """A scope needs no task."""
+
+    def follow_reader(self) -> object:
+        return None
 
     def items(self, iterator: AsyncIterator[_T]) -> AsyncIterable[_T]:
         return _ScopedItems(iterator, self.wait)

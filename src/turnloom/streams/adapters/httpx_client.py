@@ -174,7 +174,9 @@ def timeout_within(client: Any, request: Mapping[str, Any], seconds: float) -> A
 def _sets_sse_headers(client: Any, headers: dict[str, str]) -> bool:
     """Whether the caller has set a header that httpx-sse would replace. If so, the other one is added here."""
     given = {name.lower() for name in headers}
-    given.update(name.lower().decode("latin-1") for name, value in client.headers.raw if value != b"*/*")
+    for name, value in client.headers.raw:
+        if name.lower() in (b"accept", b"cache-control") and value != b"*/*":  # That is httpx's default.
+            given.add(name.lower().decode())
     if "accept" not in given:
         if "cache-control" not in given:
             return False
