@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,8 @@ from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.turns import SPELLINGS, seeded_chunks
 
 _CODE = ("def ", "return ", "self.", "value", " = ", "(", ")", ":\n", "    ", "import ", '"name"', ", ", "# a note\n")
+# The part of each id that is made the step's own.
+_ID = re.compile(r"(?<=_)bench|(?<=_)(?:0[abc]){3}|(?<=call_tl)\w{6}")
 _STEPS, _DELTAS, _RESULT_WORDS = 200, 60, 400
 
 
@@ -19,7 +22,7 @@ def history_of(wire: str, steps: int) -> list[turnloom.Message | turnloom.Turn]:
     stored = turnloom.dumps([turnloom.assemble(body, wire)]).decode()
     history: list[turnloom.Message | turnloom.Turn] = [turnloom.Message.user("Begin.")]
     for step in range(steps):
-        (turn,) = turnloom.loads(stored.replace("_bench", f"_{step:06}"))
+        (turn,) = turnloom.loads(_ID.sub(f"{step:06}", stored))
         output = "".join(rng.choices(_CODE, k=_RESULT_WORDS)) + "saved"
         history += [turn, turnloom.Message.user(*(turnloom.ToolResult(call.id, output) for call in turn.tool_calls))]
     return history

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..model.parts import Media, Native, Reasoning, Text, ToolUse
+from ..model.parts import Media, Reasoning, Text, ToolUse
 from ..model.turns import Message, Turn
 from ..wires.base.planned import AnyMessage, AnyPart, PlannedMessage, PlannedPart
 from ..wires.base.starting import SIGNATURE_IN_ID
@@ -30,18 +30,16 @@ class AssistantPlanner:
 
     def plan(self) -> AnyMessage | None:
         writer = self._writer
-        entries = self._entries()
+        entries, has_bound_signatures = self._entries()
         # Only a signature that came on a call, or an unfinished turn, can leave reasoning with nothing to stand on.
-        bound = [e for e in entries if isinstance(e.part, Reasoning) and e.part.bound_tool_call_id is not None]
-        may_stray = bool(bound) or not self._finished
-        if bound:
+        may_stray = has_bound_signatures or not self._finished
+        if has_bound_signatures:
             _attach_signatures(entries)
         entries = writer.drop_where(entries, self._reason_to_drop)
         if may_stray:
             entries = self._without_strays(entries)
-        for entry in entries:
-            self._fit(entry)
-        if bound:
+        self._fit(entries)
+        if has_bound_signatures:
             entries = [entry for entry in entries if not self._goes_only_in_id(entry)]
         message = PlannedMessage("assistant", entries, self._index, self._notes, self._issued, self._other_model)
         if entries:
@@ -49,37 +47,43 @@ class AssistantPlanner:
             if may_stray:
                 message.entries = self._without_strays(message.entries)
         for entry in message.entries:
-            if not isinstance(entry.part, Text) or entry.part.text.strip() or keeps_blank(entry, (), writer):
+            if type(entry.part) is not Text or entry.part.text.strip() or keeps_blank(entry, (), writer):
                 return message
         writer.report_message(self._index, "dropped", "nothing in this turn can be sent")
         return None
 
-    def _entries(self) -> list[AnyPart]:
+    def _entries(self) -> tuple[list[AnyPart], bool]:
+        """An entry for each part, and whether any is a signature that came on a call."""
         writer, index, imported = self._writer, self._index, self._notes.imported
-        entries = []
+        entries, has_bound_signatures = [], False
         for part_index, part in enumerate(self._item.parts):
-            if self._foreign or (isinstance(part, Reasoning) and part.provider != writer.target.provider):
-                entries.append(PlannedPart(part, index, part_index, writer.no_part_notes, is_own=False))
+            is_foreign = self._foreign
+            if type(part) is Reasoning:
+                is_foreign = is_foreign or part.provider != writer.target.provider
+                has_bound_signatures = has_bound_signatures or part.bound_tool_call_id is not None
+            if is_foreign or part.state is None:
+                is_own = not is_foreign
+                entries.append(PlannedPart(part, index, part_index, writer.no_part_notes, is_own, imported and is_own))
             else:
                 entries.append(entry_for(part, index, part_index, writer, imported))
-        return entries
+        return entries, has_bound_signatures
 
     def _reason_to_drop(self, entry: AnyPart) -> str | None:
         part = entry.part
         if part.status == "withdrawn":
             return "the provider withdrew this part"
-        if isinstance(part, Text):
+        if type(part) is Text:
             is_sent = part.text.strip() or keeps_blank(entry, self._item.parts, self._writer)
             return None if is_sent or self._writer.takes_blank_text(entry) else "blank text"
-        if isinstance(part, ToolUse) and not part.server:
+        if type(part) is ToolUse and not part.server:
             return self._reason_to_drop_call(part, entry)
         if part.status == "cut":
             return f"{_described(part)} that was cut short"
-        if isinstance(part, Media):
+        if type(part) is Media:
             return None
-        if not entry.is_own or (part.state is None and isinstance(part, ToolUse | Native)):
+        if not entry.is_own or (part.state is None and type(part) is not Reasoning):
             return f"{_described(part)} that only its issuer can take back"
-        return "reasoning of another model" if self._other_model and isinstance(part, Reasoning) else None
+        return "reasoning of another model" if self._other_model and type(part) is Reasoning else None
 
     def _reason_to_drop_call(self, call: ToolUse, entry: AnyPart) -> str | None:
         if call.id in self._void and not entry.notes.answered:
@@ -114,19 +118,21 @@ class AssistantPlanner:
         self.id_suffixes[entry.attached_to] = f"{SIGNATURE_IN_ID}{entry.part.signature}"
         return not entry.notes.also_outside_id()
 
-    def _fit(self, entry: AnyPart) -> None:
-        part, writer = entry.part, self._writer
-        if not entry.is_own:
-            report_foreign_state(entry, writer)
-        if isinstance(part, Text):
-            entry.part = fit_text(part, entry, writer)
-        elif isinstance(part, Reasoning):
-            entry.part = fit_reasoning(part, entry, writer)
-        elif isinstance(part, ToolUse):
-            if entry in self.broken:
-                writer.report(entry, "changed", "the arguments were cut or are not JSON, so they are sent as {}")
-                part = replace(part, input=None)
-            entry.part = fit_call(part, entry, writer)
+    def _fit(self, entries: list[AnyPart]) -> None:
+        writer = self._writer
+        for entry in entries:
+            part = entry.part
+            if not entry.is_own:
+                report_foreign_state(entry, writer)
+            if type(part) is Text:
+                entry.part = fit_text(part, entry, writer)
+            elif type(part) is Reasoning:
+                entry.part = fit_reasoning(part, entry, writer)
+            elif type(part) is ToolUse:
+                if entry in self.broken:
+                    writer.report(entry, "changed", "the arguments were cut or are not JSON, so they are sent as {}")
+                    part = replace(part, input=None)
+                entry.part = fit_call(part, entry, writer)
 
 
 def _described(part: object) -> str:

@@ -1,6 +1,7 @@
 """Raises for a history that no repair can make sendable, and says where the fault is."""
 
 from collections.abc import Iterable
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ class _Stateful(msgspec.Struct, gc=False):
 
 
 def _twin(name: str, /, **fields: Any) -> type:
-    return msgspec.defstruct(name, list(fields.items()), bases=(_Stateful,))
+    return msgspec.defstruct(name, list(fields.items()), bases=(_Stateful,), gc=False)
 
 
 _OPTIONAL = dict.fromkeys(("item_id", "signature", "encrypted", "bound_tool_call_id"), str | None)
@@ -39,19 +40,43 @@ _TWINS: dict[type, type] = {
     Native: _twin("Native", type=str),
     Tool: _twin("Tool", name=str, description=str, schema=dict[str, Any] | None, strict=bool | None),
 }
+_LISTS: dict[type, Any] = {kind: GenericAlias(list, twin) for kind, twin in _TWINS.items()}
 
 
 def checked_history(history: Iterable[Message | Turn]) -> list[Message | Turn]:
     items = _as_list(history, "a history is a sequence of Message and Turn")
+    if _is_sound(items):
+        return items
     for index, item in enumerate(items):
         if fault := _fault_in_item(item):
             raise RenderError(f"{place(index, None)}: {fault}")
         role = item.role if isinstance(item, Message) else "assistant"
-        allowed = _PARTS_BY_ROLE[role]
         for part_index, part in enumerate(item.parts):
-            if fault := _fault_in(part, allowed, role):
+            if fault := _fault_in(part, _PARTS_BY_ROLE[role], role):
                 raise RenderError(f"{place(index, part_index)}: {fault}")
     return items
+
+
+def _is_sound(items: list[Any]) -> bool:
+    """Checks all the parts of a type in one call. Only a history that fails here is searched for the place."""
+    found: dict[type, list[Any]] = {kind: [] for kind in _TWINS}
+    by_role = {role: {kind: found[kind] for kind in kinds} for role, kinds in _PARTS_BY_ROLE.items()}
+    try:
+        for item in items:
+            if _fault_in_item(item):
+                return False
+            allowed = by_role["assistant" if type(item) is Turn else item.role]
+            for part in item.parts:
+                allowed[type(part)].append(part)
+        for part in (part for result in found[ToolResult] if type(result.content) is tuple for part in result.content):
+            if type(part) not in _IN_RESULT:
+                return False
+            found[type(part)].append(part)
+        for kind, parts in found.items():
+            msgspec.convert(parts, _LISTS[kind], from_attributes=True)
+    except (KeyError, AttributeError, msgspec.ValidationError):
+        return False
+    return True
 
 
 def checked_tools(tools: Iterable[Tool | Native]) -> list[Tool | Native]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ..model import jsontext
@@ -14,16 +15,24 @@ from ..wires.base.planned import AnyPart
 from ..wires.base.writer import allows
 from .entries import AnyWriter, holds_content
 
+_encode = msgspec.json.encode
 _HALF_SURROGATE = "half a surrogate pair became U+FFFD"
 
 
 def mended(text: str, entry: AnyPart, writer: AnyWriter) -> str:
-    if text.isascii():
+    if is_whole(text):
         return text
     whole = jsontext.mend(text)
-    if whole != text:
-        writer.report(entry, "changed", _HALF_SURROGATE)
+    writer.report(entry, "changed", _HALF_SURROGATE if "\ufffd" in whole else "a surrogate pair was joined")
     return whole
+
+
+def is_whole(text: str) -> bool:
+    """Whether a text has no surrogates. UTF-8 cannot encode one, and trying is the quickest way to find out."""
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
 
 
 def report_foreign_state(entry: AnyPart, writer: AnyWriter) -> None:
@@ -40,14 +49,14 @@ def keeps_blank(text: AnyPart, neighbours: Sequence[Part], writer: AnyWriter) ->
 
 
 def fit_text(text: Text, entry: AnyPart, writer: AnyWriter) -> Text:
-    return text if text.text.isascii() else replace(text, text=mended(text.text, entry, writer))
+    return text if is_whole(text.text) else replace(text, text=mended(text.text, entry, writer))
 
 
 def fit_reasoning(reasoning: Reasoning, entry: AnyPart, writer: AnyWriter) -> Reasoning:
     text = reasoning.text
-    if isinstance(text, Plain) and not text.text.isascii():
+    if isinstance(text, Plain) and not is_whole(text.text):
         return reasoning.with_text(Plain(mended(text.text, entry, writer)))
-    if isinstance(text, Summary) and not all(map(str.isascii, text.parts)):
+    if isinstance(text, Summary) and not all(map(is_whole, text.parts)):
         return reasoning.with_text(Summary(tuple(mended(piece, entry, writer) for piece in text.parts)))
     return reasoning
 
@@ -74,7 +83,7 @@ def _value_if_equal(arguments: str, given: Any) -> Any:
     """A fresh copy of `given` from `arguments`, or `None` if they are not its JSON."""
     try:
         value = jsontext.parse(arguments.encode()) if arguments else None
-        return value if dump_sorted(value) == dump_sorted(given) else None
+        return value if _encode(value) == _encode(given) or dump_sorted(value) == dump_sorted(given) else None
     except (ValueError, TypeError, RecursionError, BadInput):
         return None
 

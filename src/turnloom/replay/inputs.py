@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..model.parts import Media, Native, Part, Text, ToolResult
 from ..wires.base.planned import AnyPart
 from .attachments import fit_media, fits_in_result, note_for
-from .content import fit_text, keeps_blank, mended, report_foreign_state
+from .content import fit_text, is_whole, keeps_blank, mended, report_foreign_state
 from .entries import AnyWriter, entry_for
 
 _ATTACHMENT = re.compile(r"image|file|document|audio|video|inlineData", re.IGNORECASE)
@@ -39,7 +39,7 @@ def fit_result(result: ToolResult, entry: AnyPart, writer: AnyWriter) -> list[An
         report_foreign_state(entry, writer)
     moved: list[AnyPart] = []
     if isinstance(result.content, str):
-        result = result if result.content.isascii() else replace(result, content=mended(result.content, entry, writer))
+        result = result if is_whole(result.content) else replace(result, content=mended(result.content, entry, writer))
     else:
         inner = (
             entry_for(p, entry.message_index, entry.part_index or 0, writer, entry.imported) for p in result.content

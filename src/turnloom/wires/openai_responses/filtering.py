@@ -98,6 +98,8 @@ class ItemFilter:
 
     def _with_their_reasoning(self, entries: list[Entry]) -> list[Entry]:
         present = _reasoning_ids(entries)
+        if all(entry.notes.after is None or entry.notes.after in present for entry in entries):
+            return entries
         lost: set[str | None] = set()
 
         def reason_to_drop(entry: Entry) -> str | None:
@@ -152,7 +154,8 @@ class ItemFilter:
 
 
 def type_of(entry: Entry) -> str | None:
-    return "message" if isinstance(entry.part, Text) else optional_str(entry.notes.item, "type")
+    kind = "message" if type(entry.part) is Text else entry.notes.item.get("type")
+    return kind if type(kind) is str else None
 
 
 def _reasoning_ids(entries: list[Entry]) -> set[str]:
