@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from .assembly.builder import Builder
-from .assembly.drafts import CallDraft
+from .assembly.continuation import Continuation
+from .assembly.drafts import CallDraft, Draft, TextDraft
+from .assembly.partial_json import JsonText
 from .framing.detection import FramingDetector
 from .framing.framer import Framer
 from .framing.objects import payload_of
 from .model.errors import BadInput, Failure, MisuseError
 from .model.events import Event, TurnFinished
 from .model.limits import Limits, event_too_large
+from .model.parts import Part, Text, ToolUse
 from .model.turns import Turn, Usage
 from .wires.base.reader import ReadOptions, ThinkTags
 from .wires.dispatch import Dispatcher
@@ -28,7 +31,12 @@ class Assembler:
     With `wire=None` the wire is told from the first event. `choice` picks one of several choices or candidates.
     Where reasoning comes inline, `think_tags=True` turns a leading `<think>` block into a `Reasoning` part, and
     `"open"` does so when the chat template has already supplied the opening tag.
+
+    With `continues`, this response goes on from a turn that stopped short, and the two make one turn.
     """
+
+    _continuation: Continuation | None = None
+    _json_texts: dict[int, JsonText] | None = None
 
     def __init__(
         self,
@@ -38,6 +46,7 @@ class Assembler:
         choice: int = 0,
         think_tags: ThinkTags = False,
         limits: Limits | None = None,
+        continues: Turn | None = None,
     ) -> None:
         if type(choice) is not int or choice < 0:
             raise MisuseError("choice must be a whole number, from 0")
@@ -49,6 +58,11 @@ class Assembler:
         self._framer: Framer | None = None  # Set only while bytes can go straight to it.
         self._bytes_left = self._limits.max_turn_bytes
         self._final: Turn | None = None
+        if continues is not None:
+            from .wires.continuing import junction_of  # It needs the writers, which reading alone does not load.
+
+            self._continuation = Continuation(junction_of(continues, known.name if known else None, provider))
+            self._builder.earlier_parts = len(continues.parts)
         self.stopped = False
         """Further input is ignored, as after a failure, so there is no point in reading on."""
         self.at_end = False  # `stopped or ended`, as one attribute, because a stream asks after every chunk.
@@ -67,14 +81,14 @@ class Assembler:
                     events.append(delta)
                     continue
                 dispatcher.read(payload)
-                events += self._drain()
+                events += self._take_events()
                 self._note_progress()
                 if dispatcher.stopped:
                     break
         except BadInput as bad:
             self._reject(bad)
-            events += self._drain()
-        return events
+            events += self._take_events()
+        return events if self._continuation is None else self._continuation.translate(events)
 
     def push(self, event: object) -> list[Event]:
         """Takes one framed event: its JSON as bytes or text, a dict, or an SDK's object."""
@@ -89,7 +103,7 @@ class Assembler:
             if self._bytes_left < 0:
                 raise self._turn_too_large()
             if (delta := self._dispatcher.read_delta(payload)) is not None:
-                return [delta]
+                return [delta] if self._continuation is None else self._continuation.translate([delta])
             self._dispatcher.read(payload)
             self._note_progress()
         except BadInput as bad:
@@ -109,24 +123,40 @@ class Assembler:
             self._reject(bad)
         self._dispatcher.stop()
         self._note_progress()
+        events += self._drain()  # First, since a continuation learns from them which parts are joined.
         self._final = self.turn
-        return [*events, *self._drain(), TurnFinished(self._final.to_public())]
+        return [*events, TurnFinished(self._final.to_public())]
 
     @property
     def turn(self) -> Turn:
         """The private turn so far. Parts that are still open show as cut."""
-        reader = self._dispatcher.reader
-        return self._final or self._builder.snapshot(reader.usage() if reader else Usage())
+        if self._final is None and self._continuation is not None:
+            return self._continuation.merge(self._snapshot())
+        return self._final or self._snapshot()
 
     def partial_input(self, index: int) -> Any:
         """The arguments of the call at `index` as parsed so far, an open string included. They are for show only.
 
         Only new bytes are parsed, bad JSON just stops the value growing, and a value once returned never changes.
         """
-        drafts = self._builder.drafts
-        if not 0 <= index < len(drafts) or not isinstance(call := drafts[index], CallDraft):
-            raise MisuseError(f"part {index} is not a tool call")
-        return call.partial_input()
+        call = self._part_at(index)
+        if isinstance(call, CallDraft):
+            return call.partial_input()
+        if isinstance(call, ToolUse):
+            return JsonText().value([call.arguments]) or {} if call.input is None else call.to_public().input
+        raise MisuseError(f"part {index} is not a tool call")
+
+    def partial_json(self, index: int) -> Any:
+        """The JSON in the text at `index` as parsed so far, or `None` if none has begun. See `partial_input`."""
+        text = self._part_at(index)
+        if not isinstance(text, TextDraft | Text):
+            raise MisuseError(f"part {index} is not a text")
+        pieces = self._continuation and self._continuation.joined_text(index)
+        if self._json_texts is None:
+            self._json_texts = {}
+        if (parser := self._json_texts.get(index)) is None:
+            parser = self._json_texts[index] = JsonText()
+        return parser.value(pieces or (text.pieces if isinstance(text, TextDraft) else [text.text]))
 
     @property
     def ended(self) -> bool:
@@ -199,9 +229,29 @@ class Assembler:
         elif dispatcher.reader is not None and dispatcher.reader.ended:
             self.at_end = True
 
-    def _drain(self) -> list[Event]:
+    def _own_turn(self) -> Turn:
+        """This response alone, without the turn that it continues."""
+        return self.turn if self._continuation is None else self._snapshot()
+
+    def _snapshot(self) -> Turn:
+        reader = self._dispatcher.reader
+        return self._builder.snapshot(reader.usage() if reader else Usage())
+
+    def _part_at(self, index: int) -> Draft | Part | None:
+        """A part of this response is a draft. One of the turn that it continues is finished."""
+        if (continuation := self._continuation) is not None:
+            if (later := continuation.later_index(index)) is None:
+                return continuation.earlier_part(index)
+            index = later
+        return self._builder.drafts[index] if 0 <= index < len(self._builder.drafts) else None
+
+    def _take_events(self) -> list[Event]:
         events, self._builder.events = self._builder.events, []
         return events
+
+    def _drain(self) -> list[Event]:
+        """The pending events, as the caller gets them."""
+        return self._take_events() if self._continuation is None else self._continuation.translate(self._take_events())
 
     def _require_open(self) -> None:
         if self._final is not None:
@@ -220,9 +270,10 @@ def assemble(
     choice: int = 0,
     think_tags: ThinkTags = False,
     limits: Limits | None = None,
+    continues: Turn | None = None,
 ) -> Turn:
     """The turn in a whole response body, streamed or not, or in its chunks. See `Assembler` for the options."""
-    assembler = Assembler(wire, provider, choice=choice, think_tags=think_tags, limits=limits)
+    assembler = Assembler(wire, provider, choice=choice, think_tags=think_tags, limits=limits, continues=continues)
     for chunk in body if isinstance(body, Iterable) and not isinstance(body, Bytes) else (body,):
         if not isinstance(chunk, Bytes):
             raise MisuseError(f"assemble takes bytes, or an iterable of bytes, not {type(chunk).__name__}")

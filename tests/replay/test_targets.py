@@ -246,3 +246,9 @@ def test_chat_dialects_that_need_more():
     )
     devstral = "mistralai/Devstral-Small-2-24B-Instruct-2512"
     assert roles([*exchange(), U("And?")], "openai-chat", "vllm", devstral) == "user assistant tool assistant user"
+
+
+def test_llama_cpp_gets_a_users_text_as_a_string():
+    history = [tl.Message.user("When?", "Where?")]
+    body = tl.render(history, "anthropic", "llama.cpp").body
+    assert body["messages"] == [{"role": "user", "content": "When?\n\nWhere?"}]

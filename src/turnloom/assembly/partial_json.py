@@ -30,6 +30,7 @@ _WORD = re.compile(r"[-+.\w]*+")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LITERALS = {"true": True, "false": False, "null": None}
 _LONGEST_WORD = 4300  # Python's own limit on the digits of an integer.
+_OPENING_FENCE = re.compile(r"\s*(?:`+[A-Za-z]*\s*)?")
 _NOTHING: Any = object()
 
 _Expecting = Literal["value", "key", "colon", "comma", "value_text", "key_text", "nothing"]
@@ -155,6 +156,30 @@ class PartialJson:
     def _give_up(self, text: str) -> int:
         self._root, self._expecting = self.value(_NOTHING), "nothing"
         return len(text)
+
+
+class JsonText:
+    """The JSON in a text that grows. A code fence around it, which models like to add, is skipped."""
+
+    __slots__ = ("_parsed", "_parser", "_pieces")
+
+    def __init__(self) -> None:
+        self._parser = PartialJson()
+        self._pieces: list[str] = []
+        self._parsed = 0
+
+    def value(self, pieces: list[str]) -> Any:
+        """`pieces` is the same list at every call, unless the text was rewritten."""
+        if pieces is not self._pieces:
+            self._parser, self._pieces, self._parsed = PartialJson(), pieces, 0
+        text = "".join(pieces[self._parsed :])
+        if not self._parsed:
+            text = text[len(_matched(_OPENING_FENCE, text, 0)) :]
+            if not text:
+                return None
+        self._parser.feed(text)
+        self._parsed = len(pieces)
+        return self._parser.value()
 
 
 def _matched(pattern: re.Pattern[str], text: str, at: int) -> str:

@@ -11,12 +11,13 @@ class _Event(Struct, frozen=True, tag_field="kind"):
 
 
 class TurnStarted(_Event, frozen=True, tag="turn_started"):
-    """Always the first event."""
+    """Always the first event. With `continues`, the response goes on with the turn of an earlier one."""
 
     wire: str
     provider: str
     model: str | None = None
     id: str | None = None
+    continues: bool = False
 
 
 class PartStarted(_Event, frozen=True, tag="part_started"):

@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
-from ..model.parts import Reasoning, Text, ToolUse
+from ..model.parts import Reasoning
 from ..model.turns import Message, Turn
 from ..wires.base.planned import WITH_TURN, AnyMessage, Resumption
+from ..wires.base.profile import Profile
 from ..wires.base.writer import allows
+from ..wires.continuing import prefill_length
 from ..wires.providers import profile_of
 from .entries import AnyWriter, own_notes
 
@@ -46,7 +48,7 @@ class Ending:
     def _prefill_or_retry(self, turn: Turn) -> None:
         writer, index = self._writer, len(self.history) - 1
         end = prefill_length(turn)
-        if not end or not writer.takes_prefill(turn):
+        if not end or self._profile_after(turn).prefill is None or writer.rules_out_prefill(turn):
             cause = f"{writer.target.provider} has no way to continue it" if end else "it has no text to go on from"
             writer.report_message(index, "dropped", f"an unfinished turn: {cause}, so this is a retry")
             self.history = self.history[:-1]
@@ -58,6 +60,13 @@ class Ending:
         ]
         self.history = [*self.history[:-1], replace(turn, parts=tuple(parts), status="complete")]
         self.continues, self._is_prefill = turn, True
+
+    def _profile_after(self, turn: Turn) -> Profile:
+        """A request that names no model is taken to go to the one that made the last turn."""
+        target = self._writer.target
+        if target.model is None and (turn.wire, turn.provider) == (target.wire, target.provider):
+            return profile_of(target.wire, target.provider, turn.model)
+        return self._writer.profile
 
     def finish(self, messages: list[AnyMessage]) -> None:
         last = messages[-1] if messages else None
@@ -86,22 +95,7 @@ class Ending:
             return True  # One turn by itself is no request, but a conversion.
         if item.stop_reason == "pause":
             return False
-        if last.turn is not None and target.model is None:
-            profile = profile_of(target.wire, target.provider, item.model)
-        return allows(profile.assistant_last, last.turn is not None and target.model is None)
-
-
-def prefill_length(turn: Turn) -> int:
-    """How many of a turn's parts a prefill holds: those up to its last text before any call of the client's."""
-    length = 0
-    for at, part in enumerate(turn.parts):
-        if part.status == "withdrawn":
-            continue
-        if isinstance(part, ToolUse) and not part.server:
-            break
-        if isinstance(part, Text) and part.text.strip():
-            length = at + 1
-    return length
+        return allows(self._profile_after(item).assistant_last, last.turn is not None and target.model is None)
 
 
 def _is_unsigned(part: object) -> bool:

@@ -88,6 +88,10 @@ class BaseStream:
         """See `Assembler.partial_input`."""
         return self._assembler.partial_input(index)
 
+    def partial_json(self, index: int) -> Any:
+        """See `Assembler.partial_json`."""
+        return self._assembler.partial_json(index)
+
     # Reading one source
 
     def _begin_source(self) -> None:
@@ -178,7 +182,7 @@ class BaseStream:
         """Where a cut stream could go on from. An attempt that brought nothing new is the last."""
         if self._is_closed or (self._failure is not None and self._failure.kind != "transport"):
             return None
-        after, id = self._assembler.resume(), self.turn.id
+        after, id = self._assembler.resume(), self._assembler._own_turn().id
         if after is not None and self._intake.recorder is not None:
             self._intake.recorder.resumed()
         if after is None or id is None or after == self._resumed_after:

@@ -10,6 +10,7 @@ from ..framing.objects import payload_of
 from ..model import jsontext
 from ..model.errors import BadInput, Failure, MisuseError
 from ..model.events import Event
+from ..model.turns import Turn
 from ..recording.capture import Recorder
 from ..recording.entries import Header
 from ..recording.playback import FilePath
@@ -31,12 +32,13 @@ class Intake:
         *,
         record: FilePath | None = None,
         idle_timeout: float | None = None,
+        continues: Turn | None = None,
         **options: Unpack[AssemblyOptions],
     ) -> None:
         if idle_timeout is not None and (type(idle_timeout) not in (int, float) or not idle_timeout > 0):
             raise MisuseError("idle_timeout must be a number of seconds above 0, or None")
         self.idle_timeout = None if idle_timeout == float("inf") else idle_timeout
-        self.assembler = Assembler(wire, provider, **options)
+        self.assembler = Assembler(wire, provider, continues=continues, **options)
         self.credentials = self.assembler._builder.secrets
         self.recorder = None if record is None else Recorder(record, Header(wire=wire, provider=provider, **options))
         self.observer = None if observers.start is None else observers.start(wire, provider)
@@ -82,7 +84,7 @@ class Intake:
         events = self.assembler.close(failure)
         if self.observer is not None and events:
             self.observer.events(events)
-            self.observer.finish(self.assembler.turn, self.credentials)
+            self.observer.finish(self.assembler._own_turn(), self.credentials)
         return events
 
 

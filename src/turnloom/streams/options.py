@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from ..model.limits import Limits
+from ..model.turns import Turn
 from ..recording.playback import FilePath
 from ..wires.base.reader import ThinkTags
 
@@ -18,6 +19,7 @@ class AssemblyOptions(TypedDict, total=False):
 class StreamOptions(AssemblyOptions, total=False):
     record: FilePath | None
     idle_timeout: float | None
+    continues: Turn | None
 
 
 STREAM_OPTIONS = StreamOptions.__optional_keys__

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..model.errors import Failure, MisuseError
-from ..model.events import Event, ReasoningDelta, TextDelta, ToolInputDelta
+from ..model.events import Event, ReasoningDelta, TextDelta, ToolInputDelta, TurnStarted
 from ..model.jsontext import mend
 from ..model.parts import ToolResult, ToolUse
 from ..model.turns import History, Message, Turn
@@ -66,6 +66,7 @@ class Encoder:
         self._earlier_steps = len(reply.steps)
         # With no turn yet, the question's notes are those of an answer that has since been dropped.
         self._earlier_record = record_of(shown[-1]) if shown else Record()
+        self._record_before = record_of(shown[-2]) if len(shown) > 1 else Record()
         self._opening_notes: list[Note] = []
         self._denied: dict[str, bool] = {}  # Each denied call, and whether it is an earlier response's.
 
@@ -171,10 +172,19 @@ class Encoder:
             raise MisuseError(f"encode takes a stream's events, not {type(event).__name__}")
         if self._ended:
             return b""
+        if isinstance(event, TurnStarted) and event.continues and len(self._reply.steps) == self._earlier_steps > 0:
+            self._adopt_last_step()
         frames = self.start() + self._reply.encode(event)
         step = self._step = self._reply.open_step
         self._prose = {} if step is None or self._redacts else step.prose
         return frames
+
+    def _adopt_last_step(self) -> None:
+        """The history's last turn goes on in this response, and the whole turn will be stored in its place."""
+        self._earlier_steps -= 1
+        self._history_length -= 1
+        self._reply.steps[-1].notes = [note for note in self._earlier_record.notes if not isinstance(note, StopNote)]
+        self._earlier_record = self._record_before
 
     def _stop(self, error: str | None, code: str | None = None) -> bytes:
         if not self._ended:

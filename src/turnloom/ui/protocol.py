@@ -149,6 +149,14 @@ class UiProtocol(ABC):
         """Takes a finished turn, whose usage and stop reason go into the response's last frame."""
 
     @abstractmethod
+    def remove_turn(self, turn: Turn) -> None:
+        """Forgets the last turn that was added, because a longer one will be added in its place."""
+
+    @abstractmethod
+    def reopen_step(self, number: int) -> bytes:
+        """Goes on with the last step, which has been closed."""
+
+    @abstractmethod
     def finish(self, unanswered: Sequence[ShownCall]) -> bytes: ...
 
     @abstractmethod

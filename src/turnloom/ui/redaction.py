@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ..model.events import Event, PartFinished, ReasoningDelta, TextDelta, TurnStarted
+from ..model.events import Event, PartFinished, PartStarted, ReasoningDelta, TextDelta, TurnStarted
 from ..model.parts import Citation, Plain, Reasoning, Text
 
 Redact = Callable[[str], str]
@@ -25,6 +25,10 @@ class Redactor:
         match event:
             case TurnStarted():
                 self._held, self._done = {}, {}
+            case PartStarted(index, Text() as part) if part.text:
+                return PartStarted(index, replace(part, text=self._release(index, part.text)))
+            case PartStarted(index, Reasoning() as part) if so_far := part.display_text():
+                return PartStarted(index, part.with_text(self._release(index, so_far)))
             case TextDelta(index, text) | ReasoningDelta(index, text) if text:
                 return type(event)(index, self._release(index, text))
             case PartFinished(index, Text() as part):

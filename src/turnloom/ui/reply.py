@@ -56,10 +56,14 @@ class ReplyEncoder:
         if self._redactor is not None:
             event = self._redactor.filter(event)
         frames = b""
-        if isinstance(event, TurnStarted):
+        if isinstance(event, TurnStarted) and event.continues and self.steps:
+            frames = self._reopen_step(event.id)
+        elif isinstance(event, TurnStarted):
             frames = self.start_step(
                 event.id, ids_come_late=event.wire in WIRES and WIRES[event.wire].call_ids_come_late
             )
+            if event.continues:  # The page has the turn's start from another response.
+                self.steps[-1].encoder.reopen()
         elif self.open_step is None:
             frames = self.start_step(None)
         step = self.steps[-1].encoder
@@ -109,15 +113,23 @@ class ReplyEncoder:
     def finish(self) -> bytes:
         return self.protocol.finish(list(self.unanswered.values()))
 
+    def _reopen_step(self, turn_id: str | None) -> bytes:
+        frames, step = self._close_step(None), self.steps[-1]
+        if step.turn is not None:
+            self.protocol.remove_turn(step.turn)  # The whole turn will take its place.
+        step.is_open, step.turn, step.turn_id = True, None, turn_id
+        step.encoder.reopen()
+        return frames + self.protocol.reopen_step(step.encoder.number)
+
     def _finish_step(self, turn: Turn) -> bytes:
         step = self.steps[-1]
-        frames = self._show_again(step) if step.encoder.differs_from_turn and self.protocol.can_retract else b""
+        frames = self._show_again(step, turn) if step.encoder.differs_from_turn and self.protocol.can_retract else b""
         frames += self._close_step(turn)
         self.protocol.add_turn(turn)
         metadata = own_metadata(turn.metadata)
         return frames + self.protocol.metadata(plain(metadata)) if metadata else frames
 
-    def _show_again(self, step: ShownStep) -> bytes:
+    def _show_again(self, step: ShownStep, turn: Turn) -> bytes:
         """Replaces the step with its finished parts, which are what a reload will show."""
         draft = step.encoder
         if draft.prose or (deleted := self._retract(step)) is None:
@@ -128,6 +140,8 @@ class ReplyEncoder:
         step.encoder = StepEncoder(self.protocol, draft.number, self._call_ids)
         frames = [deleted]
         for index, part in sorted(draft.finished.items()):
+            # A later response of the turn may have finished or withdrawn what an earlier one cut.
+            part = replace(part, status=turn.parts[index].status) if index < len(turn.parts) else part
             frames += [step.encoder.start_part(index, part), step.encoder.finish_part(index, part)]
         return b"".join(frames)
 

@@ -47,9 +47,23 @@ class StepEncoder:
         self._unshown: dict[int, LiveCall | None] = {}
         self._standing: list[Prose] = []
         self._sources: dict[int, list[Source]] = {}
+        self._responses = 1
+        self._already_shown: dict[int, str] = {}  # What earlier responses showed of a part that goes on.
         self._running: list[ShownCall] = []  # Server calls that have finished, with nothing after them yet.
 
+    def reopen(self) -> None:
+        """Another response goes on with this turn. A closed part cannot grow, so its rest follows as another."""
+        self._responses += 1
+        self.calls, self.differs_from_turn = {}, True
+
     def start_part(self, index: int, part: Part) -> bytes:
+        so_far = part.display_text() if isinstance(part, Reasoning) else part.as_text()
+        if so_far and self._responses > 1:
+            # A part that goes on starts with its text so far. The page has that, unless it was withdrawn there.
+            if index in self.finished and self.finished[index].status == "withdrawn":
+                return self.add_prose(index, "text" if isinstance(part, Text) else "reasoning", so_far)
+            self._already_shown[index] = so_far
+            return b""
         if isinstance(part, ToolUse):
             call = self.calls[index] = LiveCall(part)
             may_change = not part.name or (self._ids_come_late and DERIVED_ID.fullmatch(part.id))
@@ -122,7 +136,7 @@ class StepEncoder:
         return b"".join(map(self._withdraw, self._standing))
 
     def _key(self, index: int) -> str:
-        return f"{self.number}-{index}"
+        return f"{self.number}-{index}" if self._responses == 1 else f"{self.number}-{index}-{self._responses}"
 
     def _take_place(self, index: int) -> None:
         """A page can only append, so a part that comes too late, or twice, is out of order."""
@@ -150,9 +164,10 @@ class StepEncoder:
 
     def _finish_prose(self, index: int, kind: ProseKind, text: str, part: Part) -> bytes:
         self._unshown.pop(index, None)
+        whole, text = text, text.removeprefix(self._already_shown.pop(index, ""))
         sent = "".join(self.prose[index].sent) if index in self.prose else ""
         self.differs_from_turn |= not text.startswith(sent) or (index in self.prose and not text)
-        frames, is_exact = b"", True
+        frames, is_exact = b"", text == whole
         if text.startswith(sent):
             frames = self.add_prose(index, kind, text[len(sent) :])
         elif text.split() == sent.split():

@@ -91,8 +91,9 @@ TABLE = (
     _row("Anthropic's list of the models that honour the role, as pydantic-ai 2.82 has it", _ANTHROPIC,
          "anthropic bedrock vertex", r"claude-(?:opus-4[.-]8|opus-5|fable-5|mythos-5)", system_in_place=True),
     _row("pydantic-ai 2.82, checked live there", _ANTHROPIC, _CLAUDE_HOSTS, _CLAUDE_TO_4_7, system_in_place=False),
-    _row("llama.cpp's server README, and a local run", _ANTHROPIC, "llamacpp",
-         assistant_last=True, prefill="plain", repeats_prefill=True),
+    _row("A local run, in which a chat template that takes only strings lost every list of blocks", _ANTHROPIC,
+         "llamacpp", user_text_as_string=True),
+    _row("llama.cpp's server README, and a local run", _ANTHROPIC, "llamacpp", assistant_last=True, prefill="plain"),
 
     # Bedrock Converse. With no model, requests take the form that Claude accepts.
 
@@ -178,7 +179,7 @@ TABLE = (
     _row("pydantic-ai 2.82", _CHAT, "copilot", reasoning_field="reasoning_text"),
     _row("vLLM's server reference", _CHAT, "vllm",
          reasoning_mirrors=False, prefill="continue_final_message", repeats_prefill=False),
-    _row("llama.cpp's server README, and a local run", _CHAT, "llamacpp", prefill="plain", repeats_prefill=True),
+    _row("llama.cpp's server README, and a local run", _CHAT, "llamacpp", prefill="plain"),
     _row("Reports of a 400 for roles that do not alternate", _CHAT, "perplexity",
          repeated_turns=None, repeated_user_messages=None, assistant_first=None, assistant_last=None,
          system_in_place=None),

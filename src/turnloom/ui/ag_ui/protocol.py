@@ -158,6 +158,13 @@ class AgUiProtocol(UiProtocol):
     def add_turn(self, turn: Turn) -> None:
         self._turns.append(turn)
 
+    def remove_turn(self, turn: Turn) -> None:
+        self._turns = [each for each in self._turns if each is not turn]
+
+    def reopen_step(self, number: int) -> bytes:
+        self._step = f"step-{number}"
+        return frame("STEP_STARTED", stepName=self._step)
+
     def finish(self, unanswered: Sequence[ShownCall]) -> bytes:
         if interrupts := [_interrupt(call) for call in unanswered if call.approval == "requested"]:
             return self._finish_run({"type": "interrupt", "interrupts": interrupts})

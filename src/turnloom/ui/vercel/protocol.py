@@ -162,6 +162,12 @@ class VercelProtocol(UiProtocol):
         self._last_turn = turn
         self._usage.update(token_counts(turn.usage))
 
+    def remove_turn(self, turn: Turn) -> None:
+        self._usage.subtract(token_counts(turn.usage))
+
+    def reopen_step(self, number: int) -> bytes:
+        return b""
+
     def finish(self, unanswered: Sequence[ShownCall]) -> bytes:
         turn = self._last_turn
         reason = _FINISH_REASONS.get(turn.stop_reason, "other") if turn else None

@@ -47,11 +47,11 @@ class AnthropicWriter(Writer[PartNotes, TurnNotes]):
             return known and (imported or is_fetchable(media))
         return media.media_type in (*COMMON_IMAGE_TYPES, "application/pdf", "text/plain")
 
-    def takes_prefill(self, turn: Turn) -> bool:
+    def rules_out_prefill(self, turn: Turn) -> bool:
         thinks = optional_str(self.base, "thinking", "type") not in (None, "disabled")
         if self.target.base is None and turn.wire == self.target.wire:
             thinks = any(isinstance(part, Reasoning) for part in turn.parts)
-        return super().takes_prefill(turn) and not thinks
+        return thinks
 
     def stays_open(self, call: Entry, result: Entry | None) -> bool:
         return result is not None and result.notes.block.get("status") == "running"
@@ -185,6 +185,10 @@ class AnthropicWriter(Writer[PartNotes, TurnNotes]):
                     messages.append({"role": "user", "content": [self._block(filler.entries[0])]})
                 messages.append({"role": message.role, "content": blocks, **message.notes.message})
             before = message
+        if self.profile.user_text_as_string:
+            for each in messages:
+                if each["role"] == "user" and all(block.keys() == {"type", "text"} for block in each["content"]):
+                    each["content"] = "\n\n".join(block["text"] for block in each["content"])
         return messages
 
     def _block(self, entry: Entry) -> Json:

@@ -96,6 +96,8 @@ class Resumption(Struct, frozen=True):
     fields: Json
     # What goes with the token: the conversation with the turn's blocks, the conversation without them, or neither.
     sends: str
+    # How much of the turn's text the token stands for, if not all. The provider writes the rest again.
+    text_length: int | None = None
 
 
 WITH_TURN, WITHOUT_TURN, TOKEN_ONLY = "with_turn", "without_turn", "token_only"

@@ -62,13 +62,14 @@ class Profile(Struct, frozen=True, kw_only=True):
     files_after_results: Accepts = True
     text_beside_calls: Accepts = True
     result_status: Accepts = True
+    user_text_as_string: bool = False  # A user's message that is only text goes as a string, not as a list of blocks.
     # It checks the types of fields that lenient servers coerce, and refuses fields that it does not know.
     validates_fields: bool = False
 
     # Continuing an answer
 
     prefill: Prefill | None = None
-    repeats_prefill: bool | None = None  # The answer starts with the prefill again.
+    repeats_prefill: bool | None = None  # The answer starts with the prefill again. With `None`, it may.
     space_ends_prefill: Accepts = True
 
     # Reasoning

@@ -103,9 +103,9 @@ class Writer(ABC, Generic[P, T]):
         """Whether a turn's `Text` with nothing but white space is sent."""
         return False
 
-    def takes_prefill(self, turn: Turn) -> bool:
-        """Whether the answer can go on from this turn's text."""
-        return self.profile.prefill is not None
+    def rules_out_prefill(self, turn: Turn) -> bool:
+        """Whether the request's settings keep a model that takes a prefill from going on from this turn's text."""
+        return False
 
     def takes_cache_mark(self, entry: PlannedPart[P], role: Role) -> bool:
         return not isinstance(entry.part, Reasoning | Native)
