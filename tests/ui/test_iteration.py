@@ -100,6 +100,19 @@ async def test_leaving_early_hangs_up_on_the_provider(how):
             assert await asyncio.to_thread(server.client_left.wait, 10)
 
 
+@both
+async def test_reading_on_after_a_cancelled_read_gives_an_ending(protocol):
+    async def stalling():
+        for event in ASK[:3]:
+            yield event
+        await asyncio.Event().wait()
+
+    body = ui.aencode(stalling(), encoder_for(protocol))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(collect(body), 0.01)
+    assert read(b"".join(await collect(body)))[-1]["type"] in ERRORS
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_a_body_can_be_handed_straight_to_starlette(is_async):
     body = ui.aencode(asynchronously(ASK), "vercel") if is_async else ui.encode(ASK, "vercel")

@@ -4,7 +4,8 @@ These are classes because a generator that is closed before its first item runs 
 """
 
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+from typing import Self
 
 from ..model.errors import MisuseError
 from ..model.events import Event, TurnFinished
@@ -43,12 +44,22 @@ class AsyncBody:
         self.headers = encoder.headers
         self._sources: list[object] = [events]
         self._chunks = _aencode(events, encoder, self._sources)
+        self._encoder = encoder
+        self._was_cancelled = False
 
-    def __aiter__(self) -> AsyncGenerator[bytes, None]:
-        return self._chunks
+    def __aiter__(self) -> Self:
+        return self
 
-    def __anext__(self) -> Awaitable[bytes]:
-        return anext(self._chunks)
+    async def __anext__(self) -> bytes:
+        if self._was_cancelled:  # That killed the generator, but whoever reads on must still get an ending.
+            self._was_cancelled = False
+            if ending := self._encoder.fail(_BROKEN):
+                return ending
+        try:
+            return await anext(self._chunks)
+        except BaseException as error:
+            self._was_cancelled = not isinstance(error, Exception)
+            raise
 
     async def aclose(self) -> None:
         await self._chunks.aclose()
