@@ -229,6 +229,16 @@ TABLE = (
     _row("The cohere SDK's types; vercel/ai#5794; pydantic-ai 2.82", "cohere",
          text_beside_calls=False, empty_messages=False,
          assistant_last=None, images_in_results=False, files_in_results=False),
+
+    # Tracing
+
+    *(_row("The values of gen_ai.provider.name in opentelemetry-semantic-conventions 0.67", providers=provider,
+           telemetry_name=name)
+      for provider, name in {
+          **{name: name for name in ("anthropic", "openai", "cohere", "deepseek", "groq", "perplexity")},
+          "gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "bedrock": "aws.bedrock", "azure": "azure.ai.openai",
+          "foundry": "azure.ai.inference", "watsonx": "ibm.watsonx.ai", "mistral": "mistral_ai", "xai": "x_ai",
+      }.items()),
 )
 # fmt: on
 

@@ -5,20 +5,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from .base.fields import Json, dig
-from .providers import canonical_name
+from .providers import profile_of
 
-# The well-known values of gen_ai.provider.name in opentelemetry-semantic-conventions 0.67, by canonical name.
-_PROVIDERS = {
-    **{name: name for name in ("anthropic", "openai", "cohere", "deepseek", "groq", "perplexity")},
-    "gemini": "gcp.gemini",
-    "vertex": "gcp.vertex_ai",
-    "bedrock": "aws.bedrock",
-    "azure": "azure.ai.openai",
-    "foundry": "azure.ai.inference",
-    "watsonx": "ibm.watsonx.ai",
-    "mistral": "mistral_ai",
-    "xai": "x_ai",
-}
 _GENERATE_CONTENT_WIRES = ("gemini", "gemini-interactions")
 # Gemini, Vertex, Bedrock and Azure name the model in the URL.
 _MODEL_IN_PATH = re.compile(r"/(?:models/([^/:]+):|model/(.+)/(?:converse|invoke)|deployments/([^/]+)/)")
@@ -43,7 +31,7 @@ def operation_name(wire: str | None) -> str:
 
 
 def provider_name(provider: str) -> str:
-    return _PROVIDERS.get(canonical_name(provider), provider)
+    return profile_of("", provider).telemetry_name or provider
 
 
 def request_parameters(path: str, body: Json) -> dict[str, Any]:

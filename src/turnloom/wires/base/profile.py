@@ -117,4 +117,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     # Which kind of JSON Schema a tool may have: see `replay/schemas.py`.
     schema_dialect: Literal["any", "anthropic", "openai"] = "any"
     strict_tools: Accepts = True
+
+    # Tracing
+
     telemetry_name: str | None = None
