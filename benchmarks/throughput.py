@@ -49,11 +49,17 @@ def our_runs(wire: str, chunks: list[bytes], runner: asyncio.Runner) -> dict[str
     return {"turnloom": run, "turnloom, async": lambda: runner.run(run_async())}
 
 
+def is_right(name: str, result: peers.Result, expected: peers.Result) -> bool:
+    """Some peers do not assemble a call's input at all. A run of ours must have it."""
+    lacks_input = name in _PEERS and result.input is None
+    return result.text == expected.text and (lacks_input or result.input == expected.input)
+
+
 def race(wire: str, chunks: list[bytes], expected: peers.Result, rounds: int, *, lenient: bool) -> dict[str, float]:
     """Microseconds an event for each runner. With `lenient`, a peer that misreads the stream is left out."""
 
     def check(name: str, result: peers.Result) -> None:
-        if result.text != expected.text or result.input not in (None, expected.input):
+        if not is_right(name, result, expected):
             raise AssertionError(f"{name} gave another result on {wire}")
 
     with asyncio.Runner() as runner:
