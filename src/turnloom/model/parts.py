@@ -20,6 +20,13 @@ def freeze_list(struct: Struct, field: str) -> None:
         force_setattr(struct, field, tuple(value))
 
 
+def copy_of(value: Any) -> Any:
+    """A copy of JSON data that shares no list or dict with it. It is several times faster than `deepcopy`."""
+    if isinstance(value, dict):
+        return {key: item if type(item) is str else copy_of(item) for key, item in value.items()}
+    return [copy_of(item) for item in value] if isinstance(value, list) else value
+
+
 class ReasoningState(Masked, frozen=True):
     """What the typed fields cannot hold. Only the wire that wrote `payload` may parse it."""
 
@@ -48,7 +55,8 @@ class ReasoningState(Masked, frozen=True):
 class Citation(Struct, frozen=True):
     """The public view of a source: where it is, its title, and the text quoted.
 
-    Where the provider says which passage the source supports, that passage is `part.text[start:end]`.
+    Where the provider says which passage the source supports, that passage is `part.text[start:end]`. Where it
+    only marks a point in the text, the two are equal.
     """
 
     url: str | None = None
@@ -174,7 +182,8 @@ class ToolUse(_Part, frozen=True, tag="tool_use"):
     server: bool = False
 
     def to_public(self) -> "ToolUse":
-        return ToolUse(self.id, self.name, self.input, self.arguments, self.server, status=self.status)
+        """With a copy of the input, so that editing it cannot change the next request."""
+        return ToolUse(self.id, self.name, copy_of(self.input), self.arguments, self.server, status=self.status)
 
 
 class Media(_Part, frozen=True, tag="media"):

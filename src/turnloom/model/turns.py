@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import astuple, replace
 
 from .errors import Failure, TurnloomError
-from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, freeze_list
+from .parts import Part, Reasoning, ReasoningState, Text, ToolUse, copy_of, freeze_list
 
 Role = Literal["system", "user", "assistant"]
 TurnStatus = Literal["complete", "incomplete", "failed"]
 StopReason = Literal["end", "tool_use", "length", "refusal", "pause", "other"]
 # The application's own JSON. It is stored and public, and is never sent to a provider.
 Metadata = dict[str, Any]
+# The keys of a turn's notes that are turnloom's own. Every other key is a field of the provider's, under its own name.
+_OWN_NOTES = frozenset(("wire", "imported", "repairs", "checkpoint", "response"))
 
 
 class Usage(Struct, frozen=True):
@@ -76,8 +78,22 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
         calls = (part for part in self.parts if isinstance(part, ToolUse) and not part.server)
         return tuple(call for call in calls if call.status == "done" and call.input is not None and call.id not in void)
 
+    @property
+    def provider_fields(self) -> dict[str, Any]:
+        """What the response said beside its content, such as its raw usage, under the provider's own names.
+
+        It may hold opaque values, so it is private, and a public turn has none. Each call gives a new copy.
+        """
+        try:
+            notes = json.decode(self.state.payload, type=dict[str, Any]) if self.state else {}
+        except (ValueError, RecursionError):
+            return {}
+        if notes.get("wire") != self.wire or type(response := notes.get("response", {})) is not dict:
+            return {}
+        return {key: value for key, value in notes.items() if key not in _OWN_NOTES} | response
+
     def to_public(self) -> "Turn":
-        """A projection that is safe to show, and that `render` refuses."""
+        """A projection that is safe to show, and that `render` rejects."""
         return Turn(
             tuple(part.to_public() for part in self.parts),
             self.wire,
@@ -91,7 +107,7 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
             error=self.error,
             public=True,
             void_call_ids=self.void_call_ids,
-            metadata=self.metadata,
+            metadata=self.metadata and copy_of(self.metadata),
         )
 
     def raise_for_status(self) -> Self:
@@ -148,7 +164,7 @@ class Message(Struct, frozen=True, tag_field="kind", tag="message"):
         return cls("assistant", _as_parts(parts), id, metadata)
 
     def to_public(self) -> "Message":
-        return Message(self.role, tuple(part.to_public() for part in self.parts), self.id, self.metadata)
+        return Message(self.role, tuple(part.to_public() for part in self.parts), self.id, copy_of(self.metadata))
 
 
 History = Sequence[Message | Turn]
