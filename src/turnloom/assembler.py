@@ -30,7 +30,7 @@ class Assembler:
 
     With `wire=None` the wire is told from the first event. `choice` picks one of several choices or candidates.
     Where reasoning comes inline, `think_tags=True` turns a leading `<think>` block into a `Reasoning` part, and
-    `"open"` does so when the chat template has already supplied the opening tag.
+    `"open"` does so when the chat template has already supplied the opening tag. For other tags, give the pair.
 
     With `continues`, this response goes on from a turn that stopped short, and the two make one turn.
     """
@@ -163,17 +163,18 @@ class Assembler:
         """The wire's end marker has come. On a wire that has none, the turn ends with its bytes."""
         return self._dispatcher.ended
 
-    def resume(self) -> int | None:
-        """Prepares for a resumable stream that was cut and is now fetched again, and returns its `starting_after`.
+    def resume(self) -> int | str | None:
+        """Prepares for a resumable stream that was cut and is now fetched again, and returns where it goes on from.
 
+        That is the last event's sequence number (`starting_after`) or its id (`last_event_id`), as the wire has it.
         Half an event is forgotten, and events that come twice are skipped. `None` means that there is nothing to
-        resume from: the turn is over, or its events have no sequence numbers.
+        resume from: the turn is over, or its events have neither.
         """
         self._require_open()
         reader = self._dispatcher.reader
         if reader is None or reader.position is None or reader.ended or self._dispatcher.stopped:
             return None
-        reader.resumed = True
+        reader.resume()
         self._detector, self._framer = FramingDetector(self._limits.max_event_bytes), None
         return reader.position
 

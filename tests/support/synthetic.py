@@ -1,4 +1,4 @@
-"""Small builders of synthetic streams. `Anthropic`, `Responses`, `Chat` and `Gemini` each spell one wire's events."""
+"""Small builders of synthetic streams. `Anthropic`, `Responses`, `Chat` and `Gemini` each write one wire's events."""
 
 import json
 
@@ -99,7 +99,7 @@ class Responses:
     @staticmethod
     def response(*items, status="completed", id="resp_1", model="gpt-test-1", **fields):
         head = {"id": id, "object": "response", "model": model}
-        final = {"status": status, "output": [item[-1]["item"] for item in items]}
+        final = {"status": status, "output": [item[-1].get("item") for item in items]}
         final |= {"usage": {"input_tokens": 10, "output_tokens": 20}, **fields}
         events = [
             {"type": "response.created", "response": head | {"status": "in_progress", "output": []}},

@@ -33,7 +33,7 @@ def test_every_block_returns_unmodified_and_in_place():
     ]
     assert request.changes == ()
     assert turn.parts[3].text == tl.Redacted()
-    assert turn.parts[4].citations == (tl.Citation("https://example.com/", "Tides", "High at six"),)
+    assert turn.parts[4].citations == (tl.Citation("https://example.com/", "Tides", "High at six", 0, 20),)
     assert (turn.stop_reason, [call.id for call in turn.tool_calls]) == ("tool_use", ["toolu_1", "toolu_2"])
 
 

@@ -7,8 +7,8 @@ from botocore.validate import validate_parameters
 
 import turnloom as tl
 from tests.support.corpus import recorded_cases
-from tests.support.later_wires import Bedrock, aws_frames, encode
-from tests.support.wire_checks import answered, assert_shortcut_changes_nothing, assert_survives_damage, read, reasons
+from tests.support.later_wires import Bedrock, aws_frames
+from tests.support.promises import answered, check_survives_damage, read, reasons
 
 WIRE = "bedrock"
 CITATION = {"title": "Guide", "sourceContent": [{"text": "quoted"}], "location": {"web": {"url": "https://a.test/"}}}
@@ -51,7 +51,7 @@ def test_every_kind_of_block_goes_back_in_order():
     turn = read(EVERYTHING, WIRE)
     assert turn.stop_reason == "tool_use"
     assert [(call.id, call.input) for call in turn.tool_calls] == [("t1", {"a": 1})]
-    assert turn.parts[4].citations == (tl.Citation("https://a.test/", "Guide", "quoted"),)
+    assert turn.parts[4].citations == (tl.Citation("https://a.test/", "Guide", "quoted", 0, 6),)
     request = render(answered(turn), strict=True)
     assert content(request, 1) == [
         {"reasoningContent": {"reasoningText": {"text": "hm", "signature": "c2ln"}}},
@@ -95,7 +95,7 @@ def test_content_after_the_stop_is_kept():
 
 
 @pytest.mark.parametrize(
-    ("raw", "reason"), [("max_tokens", "length"), ("guardrail_intervened", "refusal"), ("malformed_tool_use", "other")]
+    ("raw", "reason"), [("max_tokens", "length"), ("guardrail_intervened", "refusal"), ("sunset", "other")]
 )
 def test_stop_reasons(raw, reason):
     turn = read(Bedrock.message(Bedrock.text("a"), stop=raw), WIRE)
@@ -261,13 +261,8 @@ def test_only_the_last_four_cache_points_are_marked():
     assert [CACHE_POINT in message["content"] for message in request.body["messages"]] == [False] * 2 + [True] * 4
 
 
-def test_damaged_streams_are_read_soundly(monkeypatch):
-    assert_survives_damage(EVERYTHING, WIRE, monkeypatch)
-
-
-def test_the_shortcut_changes_nothing(monkeypatch):
-    bodies = [encode(EVERYTHING, WIRE), *(case.body for case in recorded_cases(WIRE))]
-    assert_shortcut_changes_nothing(bodies, WIRE, monkeypatch)
+def test_damaged_streams_are_read_soundly():
+    check_survives_damage(EVERYTHING, WIRE)
 
 
 def test_recorded_turns_of_every_wire_make_valid_requests():

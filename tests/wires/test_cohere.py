@@ -4,8 +4,8 @@ from cohere.types import ChatMessageV2
 
 import turnloom as tl
 from tests.support.corpus import recorded_cases
-from tests.support.later_wires import Cohere, encode
-from tests.support.wire_checks import answered, assert_shortcut_changes_nothing, assert_survives_damage, read, reasons
+from tests.support.later_wires import Cohere
+from tests.support.promises import answered, check_survives_damage, read, reasons
 
 WIRE = "cohere"
 SOURCE = {"type": "document", "id": "d1", "document": {"title": "Guide", "url": "https://a.test/"}}
@@ -55,7 +55,7 @@ def test_every_kind_of_part_goes_back():
 def test_a_citation_is_shown_whether_it_precedes_or_follows_the_end_of_its_text(at):
     text = Cohere.text("Hi")
     turn = read(Cohere.message(Cohere.thinking("hm"), text[:at], Cohere.citation(**CITED), text[at:]), WIRE)
-    assert turn.parts[1].citations == (tl.Citation("https://a.test/", "Guide", "Hi"),)
+    assert turn.parts[1].citations == (tl.Citation("https://a.test/", "Guide", "Hi", 0, 2),)
 
 
 def test_a_citation_follows_its_text_when_the_thinking_is_dropped():
@@ -132,13 +132,8 @@ def test_system_messages_images_and_errors():
     assert result["content"] == "Error: bad" and attached["content"][1] == user["content"][1]
 
 
-def test_damaged_streams_are_read_soundly(monkeypatch):
-    assert_survives_damage(EVERYTHING, WIRE, monkeypatch)
-
-
-def test_the_shortcut_changes_nothing(monkeypatch):
-    bodies = [encode(EVERYTHING, WIRE), *(case.body for case in recorded_cases(WIRE))]
-    assert_shortcut_changes_nothing(bodies, WIRE, monkeypatch)
+def test_damaged_streams_are_read_soundly():
+    check_survives_damage(EVERYTHING, WIRE)
 
 
 def test_recorded_turns_of_every_wire_make_valid_requests():

@@ -49,7 +49,12 @@ class Builder:
         self.raw_stop_reason: str | None = None
         # The current event's repaired strings, each with its original; see `jsontext.parse`.
         self.mended: dict[str, str] = {}
-        self.halves_held = 0
+        self.halves_held = 0  # How many drafts hold the first half of a surrogate pair.
+        # A response's arguments are repaired where a server has garbled them. A request's stay as they were sent.
+        self.repairs_arguments = False
+        # How many parts belong to attempts that were given up, and their calls' ids, which a retry may use again.
+        self.abandoned_parts = 0
+        self.abandoned_call_ids: set[str] = set()
         self.secrets: list[str] = []  # The request's credentials, which an error may quote.
         self._max_parts = max_parts
         self._started = False
@@ -129,22 +134,22 @@ class Builder:
             return
         if not draft.is_open:
             raise BadInput(f"a delta arrived for part {draft.index}, which had already finished")
-        if self.mended or draft.half:
-            text = self._rejoin(draft, self.mended.get(text, text))
+        if self.mended or draft.high_surrogate:
+            text = self._join_surrogates(draft, self.mended.get(text, text))
         if text:
             self.events.append(draft.grow(text))
 
     def separate_summary(self, draft: ReasoningDraft) -> None:
         """Ends one part of a summary. Call it just before the first text of the next."""
         if draft.is_open and draft.pieces:
-            self._release_half(draft)
+            self._release_surrogate(draft)
             self.events.append(draft.separate())
 
     def rewrite(self, draft: GrowingDraft, text: str) -> None:
         """Takes a closing event's full text. One that only extends the deltas yields a last delta."""
         if not draft.is_open:
             return
-        self._take_half(draft)
+        self._take_surrogate(draft)
         streamed = draft.text()
         if not text.startswith(streamed):
             draft.set_text(text)
@@ -154,44 +159,67 @@ class Builder:
     def finish(self, draft: Draft, status: PartStatus = "done") -> None:
         if not draft.is_open:
             return
-        if isinstance(draft, GrowingDraft):
-            self._release_half(draft)
-        draft.seal(status)
+        if self.halves_held and isinstance(draft, GrowingDraft):
+            self._release_surrogate(draft)
+        if isinstance(draft, CallDraft):
+            may_be_cut = self.stop_reason not in ("end", "tool_use")
+            draft.seal(status, repairs=self.repairs_arguments, may_be_cut=may_be_cut)
+        else:
+            draft.seal(status)
         self.events.append(PartFinished(draft.index, draft.part.to_public()))
 
-    def _rejoin(self, draft: GrowingDraft, text: str) -> str:
-        text = self._take_half(draft) + text
+    def _join_surrogates(self, draft: GrowingDraft, text: str) -> str:
+        text = self._take_surrogate(draft) + text
         if "\ud800" <= text[-1] <= "\udbff":
-            text, draft.half = text[:-1], text[-1]
+            text, draft.high_surrogate = text[:-1], text[-1]
             self.halves_held += 1
         return jsontext.mend(text)
 
-    def _take_half(self, draft: GrowingDraft) -> str:
-        half, draft.half = draft.half, ""
+    def _take_surrogate(self, draft: GrowingDraft) -> str:
+        half, draft.high_surrogate = draft.high_surrogate, ""
         self.halves_held -= len(half)
         return half
 
-    def _release_half(self, draft: GrowingDraft) -> None:
-        if self._take_half(draft):
+    def _release_surrogate(self, draft: GrowingDraft) -> None:
+        if self._take_surrogate(draft):
             self.events.append(draft.grow("\ufffd"))
+
+    def abandon_parts(self) -> None:
+        """A retry replaces all that has come: open parts are withdrawn, and finished calls are void."""
+        for draft in self.drafts[self.abandoned_parts :]:
+            if isinstance(draft, CallDraft) and not draft.is_open and draft.part.status != "withdrawn":
+                self.void(draft)
+                self.abandoned_call_ids.add(draft.part.id)
+            self.finish(draft, "withdrawn")
+        self.abandoned_parts, self.id = len(self.drafts), None
+        self.stop(None, None)
 
     # Ending the turn
 
+    def has_answer(self) -> bool:
+        """Whether there is any text, medium or call for the client."""
+        return any(
+            (isinstance(draft, TextDraft) and bool(draft.pieces))
+            or (isinstance(draft, CallDraft) and not draft.part.server)
+            or isinstance(draft, MediaDraft)
+            for draft in self.drafts[self.abandoned_parts :]
+        )
+
     def complete(self) -> None:
-        """The provider has finished. Parts still open finish with it, except a call that a limit stopped short."""
+        """The provider has finished. Parts still open finish with it, except a call that was stopped short."""
         if self.status == "failed":
             return
         self.start()
-        stopped_short = self.stop_reason in ("length", "refusal")
+        has_calls = has_refusal = False
         for draft in self.drafts:
-            # With no arguments yet, a call that was stopped looks just like one that takes none.
-            if stopped_short and isinstance(draft, CallDraft) and draft is self.drafts[-1]:
-                self._finish_last_call(draft)
-            self.finish(draft)
-        has_calls = any(isinstance(d, CallDraft) and self._awaits_answer(d.part) for d in self.drafts)
+            if isinstance(draft, CallDraft):
+                self._complete_call(draft)
+                has_calls = has_calls or self._awaits_answer(draft.part)
+            else:
+                self.finish(draft)
+                has_refusal = has_refusal or (isinstance(draft, TextDraft) and draft.part.refusal)
         if self.stop_reason in (None, "end", "tool_use"):
-            refused = any(isinstance(d, TextDraft) and d.part.refusal for d in self.drafts)
-            self.stop_reason = "tool_use" if has_calls else "refusal" if refused else "end"
+            self.stop_reason = "tool_use" if has_calls else "refusal" if has_refusal else "end"
         self.status = "complete"
 
     def reopen(self) -> None:
@@ -199,12 +227,19 @@ class Builder:
         if self.status == "complete":
             self.status = "incomplete"
 
-    def _finish_last_call(self, call: CallDraft) -> None:
-        if call.is_free_text or not call.pieces:
+    def _complete_call(self, call: CallDraft) -> None:
+        # A call that was stopped before its arguments looks just like one that takes none. A limit or a filter stops
+        # only the last part. A reason that we do not know may have stopped any.
+        reason = self.stop_reason
+        may_be_stopped = reason == "other" or (reason in ("length", "refusal") and call is self.drafts[-1])
+        if may_be_stopped and (call.is_free_text or not call.pieces):
             if call.is_open:
                 self.finish(call, "cut")
             elif call.part.input is not None and not call.pieces:
                 self.void(call)
+        self.finish(call)
+        if not call.part.name:
+            self.void(call)
 
     def _awaits_answer(self, call: ToolUse) -> bool:
         return not call.server and call.status != "withdrawn" and call.id not in self._void_call_ids

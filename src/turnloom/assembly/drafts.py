@@ -1,5 +1,6 @@
 """Parts under construction. Deltas are kept in a list and joined once."""
 
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -7,9 +8,25 @@ from msgspec.structs import replace
 
 from ..model import jsontext
 from ..model.events import Delta, ReasoningDelta, TextDelta, ToolInputDelta
-from ..model.parts import SUMMARY_SEPARATOR, Citation, Media, Part, PartStatus, Plain, Reasoning, Summary, Text, ToolUse
+from ..model.parts import (
+    SUMMARY_SEPARATOR,
+    Citation,
+    Media,
+    Part,
+    PartStatus,
+    Plain,
+    Reasoning,
+    Summary,
+    Text,
+    ToolUse,
+    copy_of,
+)
+from .arguments import parse_arguments, resent_piece, without_duplicates, without_extra_encoding
 from .notes import Notes
 from .partial_json import PartialJson
+from .spans import SpanUnit, with_spans
+
+__all__ = ["CallDraft", "Draft", "GrowingDraft", "MediaDraft", "ReasoningDraft", "TextDraft", "parse_arguments"]
 
 
 class Draft:
@@ -58,13 +75,13 @@ class MediaDraft(Draft):
 class GrowingDraft(Draft):
     """A part whose content arrives as text deltas."""
 
-    __slots__ = ("_joined", "_text", "delta", "half", "pieces")
+    __slots__ = ("_joined", "_text", "delta", "high_surrogate", "pieces")
 
     def __init__(self, index: int, part: Part, notes: Notes, delta: type[Delta]) -> None:
         super().__init__(index, part, notes)
         self.delta = delta
         self.pieces: list[str] = []
-        self.half = ""  # The first half of a surrogate pair, held back until the next delta.
+        self.high_surrogate = ""  # The first half of a surrogate pair, held back until the next delta.
         self._text = ""
         self._joined = 0  # How many of the pieces are in `_text`.
 
@@ -89,15 +106,21 @@ class GrowingDraft(Draft):
 
 
 class TextDraft(GrowingDraft):
-    __slots__ = ("citations",)
+    """`citations` hold their places as the provider gave them: in `span_unit`s, with this text at `span_offset`."""
+
+    __slots__ = ("citations", "span_offset", "span_unit")
     part: Text
 
     def __init__(self, index: int, part: Text, notes: Notes) -> None:
         super().__init__(index, part, notes, TextDelta)
         self.citations: list[Citation] = []
+        self.span_unit: SpanUnit = "characters"
+        self.span_offset = 0
 
     def so_far(self) -> Text:
-        return replace(self.part, text=self.text(), citations=tuple(self.citations))
+        text = self.text()
+        citations = with_spans(self.citations, text, self.span_unit, self.span_offset) if self.citations else ()
+        return Text(text, citations, self.part.refusal)
 
 
 class ReasoningDraft(GrowingDraft):
@@ -145,7 +168,7 @@ class CallDraft(GrowingDraft):
 
     def partial_input(self) -> Any:
         if self.part.input is not None:
-            return self.part.input
+            return copy_of(self.part.input)
         if self.is_free_text:
             return self.text()
         # A rewrite puts a new list in place of the pieces that were parsed.
@@ -158,19 +181,30 @@ class CallDraft(GrowingDraft):
     def so_far(self) -> ToolUse:
         return replace(self.part, arguments=self.text())
 
-    def seal(self, status: PartStatus) -> None:
-        value = None
-        self.set_text(self.text())  # Lets go of the pieces before parsing makes more copies.
-        if status == "done":
+    def seems_whole(self) -> bool:
+        """Whether the arguments end as an object does. It costs nothing, and proves nothing."""
+        return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+
+    def seal(self, status: PartStatus, *, repairs: bool = False, may_be_cut: bool = True) -> None:
+        """With `repairs`, arguments that were sent or encoded twice are mended.
+
+        Those that are the start of a JSON document are mended only if nothing can have cut them.
+        """
+        value, resent = None, resent_piece(self.pieces) if repairs else None
+        self.set_text(arguments := self.text())  # Lets go of the pieces before parsing makes more copies.
+        if status == "done" and self.is_free_text:
+            value = arguments
+        elif status == "done":
             try:
-                value = self.text() if self.is_free_text else parse_arguments(self.text())
+                value = parse_arguments(arguments)
+                repaired = without_extra_encoding(arguments) if repairs and type(value) is str else None
             except jsontext.NotJson as error:
                 status = "cut" if error.truncated else "done"
-        self.update(input=value)
-        super().seal(status)
-
-
-def parse_arguments(arguments: str) -> Any:
-    """The value of a call's arguments. Providers spell "no arguments" as nothing at all, or as `null`."""
-    value = jsontext.parse(arguments.encode()) if arguments and not arguments.isspace() else None
-    return {} if value is None else value
+                may_repair = repairs and not (error.truncated and may_be_cut)
+                repaired = without_duplicates(arguments) or resent if may_repair else None
+            if repaired is not None:
+                with suppress(jsontext.NotJson):
+                    value, arguments, status = parse_arguments(repaired), repaired, "done"
+                    self.set_text(arguments)
+        self.part = replace(self.part, input=value, arguments=arguments, status=status)
+        self.is_open = False

@@ -4,11 +4,14 @@ Each wire declares its notes as structs in its `notes.py`. They are stored, so t
 """
 
 from functools import cache
+from itertools import groupby
 from typing import Any, TypeVar
 
 import msgspec
 
 from ..model.parts import ReasoningState
+
+_LONGEST_LABEL = 64
 
 
 class Notes(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -29,6 +32,18 @@ class Pieces:
 
     def __str__(self) -> str:
         return "".join(self.pieces)
+
+
+class _PiecesOrLabel(Pieces):
+    """The values of a field that we do not know. They may be pieces of one text, or a label that each delta repeats."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        runs = [piece for piece, _ in groupby(self.pieces)]
+        # A label may change now and then, as a phase does from "think" to "answer".
+        is_label = len(runs) == 1 or (2 * len(runs) <= len(self.pieces) and max(map(len, runs)) <= _LONGEST_LABEL)
+        return runs[-1] if is_label else super().__str__()
 
 
 class _Issuer(msgspec.Struct):
@@ -76,15 +91,18 @@ def _empty(kind: type[Notes]) -> Notes:
 
 
 def merge(fields: dict[str, Any], delta: dict[str, Any]) -> None:
-    """Folds in a delta of a shape that we do not know: strings and lists grow, and anything else is replaced."""
+    """Folds in a delta of a shape that we do not know: strings and lists grow, unless they only repeat themselves.
+
+    Anything else is replaced.
+    """
     for key, value in delta.items():
         held = fields.get(key)
         if isinstance(value, str) and isinstance(held, Pieces):
-            held.pieces.append(value)
+            held.pieces += filter(None, [value])
         elif isinstance(value, str) and isinstance(held, str):
-            fields[key] = Pieces(held, value)
+            fields[key] = _PiecesOrLabel(held, value) if held and value else held or value
         elif isinstance(value, list) and isinstance(held, list):
-            held.extend(value)
+            held += [] if value == held else value
         elif isinstance(value, dict) and isinstance(held, dict):
             held.update(value)
         elif value is not None:

@@ -37,7 +37,7 @@ _Expecting = Literal["value", "key", "colon", "comma", "value_text", "key_text",
 
 
 class PartialJson:
-    __slots__ = ("_added", "_expecting", "_held", "_open", "_previous", "_root", "_string", "_values")
+    __slots__ = ("_added", "_expecting", "_held", "_is_broken", "_open", "_previous", "_root", "_string", "_values")
 
     def __init__(self) -> None:
         self._expecting: _Expecting = "value"
@@ -46,6 +46,7 @@ class PartialJson:
         self._string = self._previous = self._added = ""  # The open string, and the two that it is the sum of.
         self._held = ""  # A number, literal or escape that may go on.
         self._root = _NOTHING
+        self._is_broken = False
         self._values = 0
 
     def feed(self, text: str) -> None:
@@ -58,9 +59,14 @@ class PartialJson:
                 return
             except ValueError:
                 pass
-        at = len(text) if self._expecting == "nothing" else 0
+        at = len(text) if self._is_broken else 0
         while at < len(text):
             at = self._read_string(text, at) if self._expecting.endswith("text") else self._read_token(text, at)
+
+    @property
+    def has_ended(self) -> bool:
+        """One whole value has come, and nothing after it."""
+        return self._root is not _NOTHING and not self._is_broken
 
     def value(self, default: Any = None) -> Any:
         """The value so far, or `default` if none has begun."""
@@ -155,6 +161,7 @@ class PartialJson:
 
     def _give_up(self, text: str) -> int:
         self._root, self._expecting = self.value(_NOTHING), "nothing"
+        self._is_broken = True
         return len(text)
 
 

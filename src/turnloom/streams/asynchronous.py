@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from .cancelling import Guard
 
-AsyncResume = Callable[[str, int], Awaitable[Any]]
+AsyncResume = Callable[[str, Any], Awaitable[Any]]
 _CLOSE_SECONDS = 5.0
 
 

@@ -45,7 +45,7 @@ class BaseStream:
     # These are class attributes until they change, which keeps a stream cheap to open.
     _failure: Failure | None = None
     _cause: Exception | None = None
-    _resumed_after: int | None = None
+    _resumed_after: int | str | None = None
     _undelivered = _NO_EVENTS  # What is left of the events of the last item.
     _last_events: Iterator[Event] | None = None  # Set when the turn is closed.
     _has_started = False
@@ -178,7 +178,7 @@ class BaseStream:
 
     # Resuming
 
-    def _resume_point(self) -> tuple[str, int] | None:
+    def _resume_point(self) -> tuple[str, int | str] | None:
         """Where a cut stream could go on from. An attempt that brought nothing new is the last."""
         if self._is_closed or (self._failure is not None and self._failure.kind != "transport"):
             return None

@@ -18,7 +18,8 @@ from .options import StreamOptions
 from .source import Source
 from .threads import ThreadAlarm, ThreadedReads, close_without_blocking
 
-Resume = Callable[[str, int], Any]
+# The second argument is a sequence number or an event's id, as the wire has it.
+Resume = Callable[[str, Any], Any]
 # How long `close` waits for a reader in another thread that it has interrupted.
 _READER_SECONDS = 2.0
 

@@ -1,5 +1,6 @@
 """An Anthropic content block to a part, and back."""
 
+from ...assembly.spans import with_spans
 from ...model.parts import Citation, Media, Native, Part, Plain, Reasoning, Redacted, Text, ToolUse
 from ..base.fields import Json, arguments_text, blob, extras, mapping, mappings, optional_str, string
 from ..base.media import base64_of, image_type_of
@@ -14,7 +15,9 @@ def part_of(block: Json, provider: str) -> tuple[Part, PartNotes]:
     if kind == "text":
         cited = mappings(block, "citations")
         rest = extras(block, ("type", "text", "citations")) | ({"citations": cited} if cited else {})
-        return Text(string(block, "text"), tuple(map(citation_of, cited))), PartNotes(block=rest)
+        text = string(block, "text")
+        citations = with_spans([citation_of(each) for each in cited], text, "block") if cited else ()
+        return Text(text, citations), PartNotes(block=rest)
     if kind == "thinking":
         text, signature = string(block, "thinking"), string(block, "signature")
         thinking = Reasoning(provider, signature=signature or None, text=Plain(text) if text else None)

@@ -9,7 +9,7 @@ from ..base.notes import BasePartNotes, BaseTurnNotes
 class PartNotes(BasePartNotes, kw_only=True):
     # The block's fields that the part does not hold, or all of them for a `Native`.
     block: dict[str, Any] = {}
-    # A fallback to another model took the block back.
+    # A fallback to another model, or a gateway's retry, took the block back.
     superseded: bool = False
 
     def fits(self, part: Part) -> bool:

@@ -43,21 +43,37 @@ def mappings(holder: Json, key: str) -> list[Json]:
     value = holder.get(key)
     if value is None:
         return []
-    if type(value) is list and all(type(item) is dict or item is None for item in value):
-        return [item for item in value if item is not None]
+    if type(value) is list:
+        objects = [item for item in value if type(item) is dict]
+        if len(objects) == len(value) or len(objects) + value.count(None) == len(value):
+            return objects
     raise WrongType(key, "a list of objects")
+
+
+def one_or_more(holder: Json, key: str) -> list[Json]:
+    """Like `mappings`, for servers that send one object for a list of one, or any empty value for none."""
+    value = holder.get(key)
+    return [] if not value else [value] if type(value) is dict else mappings(holder, key)
+
+
+def list_at(holder: Any, key: str) -> list[Any]:
+    """A piece of metadata that is a list."""
+    value = dig(holder, key)
+    return value if type(value) is list else []
 
 
 def optional_str(holder: Any, *path: str) -> str | None:
     """A piece of metadata that is a string with something in it."""
-    value = dig(holder, *path)
-    return value or None if type(value) is str else None
+    for key in path:  # This is `dig`, inlined, because every event that is not a plain delta comes here many times.
+        holder = holder.get(key) if type(holder) is dict else None
+    return holder or None if type(holder) is str else None
 
 
 def optional_int(holder: Any, *path: str) -> int | None:
     """A piece of metadata that is a whole number."""
-    value = dig(holder, *path)
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**63 else None
+    for key in path:
+        holder = holder.get(key) if type(holder) is dict else None
+    return int(holder) if holder is not None and type(holder) in (int, float) and 0 <= holder < 2**63 else None
 
 
 def dig(holder: Any, *path: str) -> Any:
@@ -68,17 +84,25 @@ def dig(holder: Any, *path: str) -> Any:
 
 def total(*counts: int | None) -> int | None:
     """The sum of the counts that were given, if any was."""
-    given = [n for n in counts if n is not None]
-    return sum(given) if given else None
+    return None if counts.count(None) == len(counts) else sum(filter(None, counts))
 
 
 def first(*counts: int | None) -> int | None:
-    return next((n for n in counts if n is not None), None)
+    """The first of the counts that was given."""
+    for count in counts:
+        if count is not None:
+            return count
+    return None
 
 
 def extras(holder: Json, typed: Container[str]) -> Json:
     """The fields that are set and that no typed field of ours holds."""
     return {key: value for key, value in holder.items() if value is not None and key not in typed}
+
+
+def has_value(value: Any) -> bool:
+    """False for a zero value, and for an object of nothing else, as servers write a struct that is not in use."""
+    return any(map(has_value, value.values())) if type(value) is dict else bool(value)
 
 
 def arguments_text(value: Any) -> str:

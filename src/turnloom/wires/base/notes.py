@@ -32,6 +32,9 @@ class BaseTurnNotes(Notes, kw_only=True):
     imported: bool = False
     # What the parser had to change in order to read it. `render` reports these.
     repairs: list[str] = []
+    # The response's fields that nothing else holds, such as its raw usage. They never go back.
+    # `Turn.provider_fields` offers these, with every other note that it does not list as turnloom's own.
+    response: dict[str, Any] = {}
 
 
 class ToolNotes(Notes, kw_only=True):

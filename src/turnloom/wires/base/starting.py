@@ -19,7 +19,8 @@ def open_call(
 ) -> CallDraft:
     """Ids are public, so a signature in one becomes a `Reasoning` of its own."""
     id, _, signature = (id or "").partition(SIGNATURE_IN_ID)
-    id = id or builder.derive_id(name)
+    if not id or id in builder.abandoned_call_ids:
+        id = builder.derive_id(name)
     if signature:
         builder.finish(builder.open_reasoning(signature=signature, bound_to=id, notes=builder.new_notes(in_id=True)))
     return builder.open_call(id, name, server=server, is_free_text=is_free_text, notes=notes)

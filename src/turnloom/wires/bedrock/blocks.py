@@ -2,6 +2,7 @@
 
 import re
 
+from ...assembly.spans import with_spans
 from ...model import jsontext
 from ...model.parts import Citation, Media, Native, Part, Plain, Reasoning, Redacted, Text, ToolUse
 from ..base.fields import Json, arguments_text, blob, extras, mapping, mappings, optional_str, string
@@ -22,7 +23,8 @@ def part_of(kind: str, block: Json, provider: str) -> tuple[Part, PartNotes]:
         cited = mapping(block, kind)
         citations = mappings(cited, "citations")
         text = "".join(string(piece, "text") for piece in mappings(cited, "content"))
-        return Text(text, tuple(map(citation_of, citations))), PartNotes(citations=citations)
+        placed = with_spans([citation_of(each) for each in citations], text, "block")
+        return Text(text, placed), PartNotes(citations=citations)
     if kind == "reasoningContent":
         fields = mapping(mapping(block, kind), "reasoningText") | extras(mapping(block, kind), ("reasoningText",))
         notes = PartNotes(block=extras(fields, ("text", "signature", "redactedContent")))

@@ -2,7 +2,7 @@
 
 from ...model import jsontext
 from ...model.parts import Citation, Media, Native, Part, Plain, Reasoning, Text, ToolUse
-from ..base.fields import Json, dig, extras, optional_str, string
+from ..base.fields import Json, dig, extras, optional_int, optional_str, string
 from ..base.media import media_at, url_of
 from ..base.results import json_in
 from .notes import PartNotes
@@ -36,11 +36,13 @@ def input_part_of(block: Json) -> tuple[Text | Media | Native, PartNotes]:
 def citations_of(citation: Json) -> list[Citation]:
     """Each source, with the passage that it supports. A document's fields are the application's own."""
     sources, passage = citation.get("sources"), optional_str(citation, "text")
+    start, end = optional_int(citation, "start"), optional_int(citation, "end")
+    span = (None, None) if start is None or end is None or start > end else (start, end)
     found = []
     for source in sources if type(sources) is list and sources else [None]:
         fields = dig(source, "document") or dig(source, "tool_output")
         title = optional_str(fields, "title") or optional_str(source, "id")
-        found.append(Citation(optional_str(fields, "url"), title, passage))
+        found.append(Citation(optional_str(fields, "url"), title, passage, *span))
     return found
 
 
