@@ -109,7 +109,7 @@ def test_a_message_with_several_contents_is_several_texts_and_one_item_again():
     events = Responses.response(item("message", "msg_1", role="assistant", content=content, added={"content": []}))
     turn = turn_of(events)
     assert turn.to_public().parts == (
-        tl.Text("a", [tl.Citation("https://example.com/", "T")]),
+        tl.Text("a", [tl.Citation("https://example.com/", "T", None, 0, 1)]),
         tl.Text("No.", refusal=True),
     )
     assert turn.stop_reason == "refusal"
