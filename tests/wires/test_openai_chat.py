@@ -219,3 +219,26 @@ def test_think_tags_split_anywhere_and_replay_as_they_came(content, mode, though
         thoughts = [part.display_text() for part in turn.parts if isinstance(part, tl.Reasoning)]
         assert (thoughts, turn.text) == ([thought] if thought else [], answer)
         assert sent_back("minimax", *deltas, think_tags=mode) == {"content": content}
+
+
+@pytest.mark.parametrize(
+    ("tags", "content"),
+    [
+        (("<thought>", "</thought>"), " <thought>a </t</thought>Hi"),
+        (["[THINK]", "[/THINK]"], "[THINK]a </t[/THINK]Hi"),
+        (("<<", "<<>"), "<<a </t<<>Hi"),
+        (("", "◁/think▷"), "a </t◁/think▷Hi"),
+    ],
+)
+def test_another_pair_of_think_tags(tags, content):
+    for size in (1, 3, 100):
+        deltas = [{"content": content[at : at + size]} for at in range(0, len(content), size)]
+        turn = turn_of(Chat.completion(*deltas), think_tags=tags)
+        assert (turn.parts[0].display_text(), turn.text) == ("a </t", "Hi")
+        assert sent_back("acme", *deltas, think_tags=tags) == {"content": content}
+
+
+@pytest.mark.parametrize("tags", ["thought", "ab", "", 2, ("<a>",), ("<a>", ""), ("<a>", 1), ("<a>", "x" * 101)])
+def test_think_tags_that_mean_nothing_are_rejected(tags):
+    with pytest.raises(tl.MisuseError, match="think_tags must be"):
+        tl.Assembler(think_tags=tags)

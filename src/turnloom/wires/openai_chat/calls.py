@@ -1,18 +1,24 @@
 """Tool-call fragments, which dialects number, name and repeat in every possible way."""
 
-from itertools import pairwise
+from msgspec import Struct
 
 from ...assembly.builder import Builder
-from ...assembly.drafts import CallDraft, ReasoningDraft, parse_arguments
-from ...model.jsontext import NotJson
-from ..base.fields import Json, arguments_text, extras, mapping, optional_int, optional_str, string
-from ..base.starting import SIGNATURE_IN_ID, open_call
-from .blocks import signatures_in, unknown_fields_of
+from ...assembly.drafts import CallDraft, ReasoningDraft
+from ...assembly.partial_json import PartialJson
+from ...model.jsontext import same_value
+from ..base.fields import Json, arguments_text, extras, optional_int, optional_str
+from ..base.starting import open_call
 from .content import ContentTracker
-from .notes import PartNotes, SignatureField
+from .fragments import Fragment, fragment_of
+from .notes import PartNotes
 
-# A fragment's signatures by field, and the one packed into its id.
-Signatures = tuple[dict[SignatureField, str], str]
+
+class _Repeat(Struct):
+    """A whole call's header has come again. While the arguments after it match the call's, it is the same call."""
+
+    call: CallDraft
+    header: Fragment
+    matched: int = 0
 
 
 class Calls:
@@ -20,77 +26,141 @@ class Calls:
         self._builder = builder
         self._content = content
         self.by_index: dict[int | None, CallDraft] = {}
+        self.last: CallDraft | None = None
         self._by_id: dict[str, CallDraft] = {}
-        self._all: list[CallDraft] = []
-        self._unnumbered: set[CallDraft] = set()  # Calls whose id has not come.
+        self._given_ids: dict[CallDraft, str] = {}  # The id that the server gave each call, if it gave one.
+        self._repeats: dict[int | None, _Repeat] = {}
+        self._parsers: dict[CallDraft, tuple[PartialJson, int]] = {}  # Each with how many pieces it has had.
         self._signatures: dict[CallDraft, ReasoningDraft] = {}
         self._executed: dict[int | None, CallDraft] = {}
 
-    def read(self, fragment: Json, *, legacy: bool = False) -> None:
-        is_custom = fragment.get("custom") is not None
-        function = mapping(fragment, "custom" if is_custom else "function")
-        id, _, packed = string(fragment, "id").partition(SIGNATURE_IN_ID)
-        index, name = optional_int(fragment, "index"), string(function, "name")
-        arguments = arguments_text(function.get("input" if is_custom else "arguments"))
-        signatures = signatures_in(fragment), packed
-        call = self._find(index, id, name, arguments)
-        if call is None:
-            if not (id or name or arguments):
-                return
-            call = self._open(id, name, signatures, is_free_text=is_custom)
+    def read(self, entry: Json, *, legacy: bool = False) -> None:
+        fragment = fragment_of(entry)
+        if (repeat := self._repeat_for(fragment)) is not None:
+            self._read_repeat(repeat, fragment)
+            return
+        if (call := self._find(fragment)) is not None:
+            self._fill_in(call, fragment)
+        elif fragment.id or fragment.name or fragment.arguments:
+            call = self._open(fragment)
             call.notes.legacy = legacy
         else:
-            self._fill_in(call, id, name)
-            if (signed := self._sign(call.part.id, signatures, self._signatures.get(call))) is not None:
-                self._signatures[call] = signed
-        self.by_index[index] = call
-        call.notes.signed = call in self._signatures
-        call.notes.call |= unknown_fields_of(fragment)
-        self._builder.append(call, arguments)
+            return
+        self.by_index[fragment.index] = call
+        self._builder.append(call, fragment.arguments)
 
-    def _find(self, index: int | None, id: str, name: str, arguments: str) -> CallDraft | None:
-        call = self.by_index.get(index)
-        if call is not None and id in ("", call.part.id):
-            # With no id to tell them apart, a named call whose arguments start afresh after whole ones is another.
-            restarts = not id and name and call.part.name and (name != call.part.name or arguments[:1] in ("", "{"))
-            return None if restarts and (name != call.part.name or arguments) and _is_whole(call) else call
-        if id in self._by_id and (index is None or call is not None or not name):
-            return self._by_id[id]
-        if not name:
-            return call or (self._all[-1] if self._all and not id else None)
-        return call if call is not None and not call.part.name else None
+    def _find(self, fragment: Fragment) -> CallDraft | None:
+        """The call that the fragment continues, or `None` if it starts one."""
+        id, name = fragment.id, fragment.name
+        call = self.by_index.get(fragment.index)
+        if call is not None and id in ("", self._given_ids.get(call)):
+            return None if name and call.part.name and self._starts_another(call, fragment) else call
+        known = self._by_id.get(id)
+        if known is not None and (fragment.index is None or call is not None or not name):
+            return None if name and known.part.name and self._starts_another(known, fragment) else known
+        if name:
+            return call if call is not None and not call.part.name else None
+        last = self.last
+        # Under a new index and a new id, arguments can still be those of a header that has had none.
+        is_bare_header = last is not None and bool(last.part.name and fragment.arguments) and not last.pieces
+        return call or (last if not id or is_bare_header else None)
 
-    def _open(self, id: str, name: str, signatures: Signatures, *, is_free_text: bool) -> CallDraft:
-        self._content.move_on()
-        call_id = id or self._builder.derive_id(name)
-        signed = self._sign(call_id, signatures, None)
-        call = self._builder.open_call(call_id, name, is_free_text=is_free_text)
-        self._all.append(call)
-        self._by_id[call_id] = call
-        if not id:
-            self._unnumbered.add(call)
+    def _starts_another(self, call: CallDraft, fragment: Fragment) -> bool:
+        """Whether a named fragment is a second call, though neither its index nor its id says so."""
+        starts_arguments = fragment.arguments.lstrip().startswith("{")
+        if fragment.name == call.part.name:
+            return starts_arguments and call not in self._given_ids and self._is_whole(call)
+        if call.pieces:
+            return starts_arguments or self._is_whole(call)
+        # Before its arguments, a call's name may come in pieces, or grow with each fragment.
+        return not (fragment.name.startswith(call.part.name) or (call in self._given_ids and not fragment.id))
+
+    def _repeat_for(self, fragment: Fragment) -> _Repeat | None:
+        index = fragment.index
+        if (repeat := self._repeats.get(index)) is not None:
+            call = repeat.call
+            if fragment.id in ("", self._given_ids[call]) and fragment.name in ("", call.part.name):
+                return repeat
+            del self._repeats[index]
+        if not fragment.name or fragment.arguments.lstrip()[:1] not in ("", "{"):
+            return None
+        here = self.by_index.get(index)
+        known = here if here is not None and fragment.id in ("", self._given_ids.get(here)) else None
+        known = known or self._by_id.get(fragment.id)
+        if known is None or known not in self._given_ids or known.part.name != fragment.name:
+            return None
+        if not self._is_whole(known) or (known is here and known.text().strip() == "{}"):
+            return None  # A `{}` may be a placeholder for the arguments that follow.
+        if known is here:
+            fragment.id = ""  # If it proves to be a second call, it needs an id of its own.
+        self.by_index.pop(index, None)
+        repeat = self._repeats[index] = _Repeat(known, fragment)
+        return repeat
+
+    def _read_repeat(self, repeat: _Repeat, fragment: Fragment) -> None:
+        whole, text = repeat.call.text(), fragment.arguments
+        if repeat.matched == len(whole) and text.strip():
+            repeat.matched = 0
+        if whole.startswith(text, repeat.matched):
+            repeat.matched += len(text)
+        elif repeat.matched in (0, len(whole)) and _adds_nothing(text, whole):
+            repeat.matched = 0
+        else:
+            del self._repeats[fragment.index]
+            header = repeat.header
+            header.signatures = header.signatures or fragment.signatures
+            second = self.by_index[fragment.index] = self._open(header)
+            self._given_ids[second] = self._given_ids[repeat.call]
+            self._builder.append(second, whole[: repeat.matched])
+            self._builder.append(second, text)
+            return
+        if repeat.call not in self._signatures:
+            self._fill_in(repeat.call, fragment)
+
+    def _open(self, fragment: Fragment) -> CallDraft:
+        self._content.end_reasoning()
+        id, here = fragment.id, self.by_index.get(fragment.index)
+        is_taken = id in self._builder.abandoned_call_ids or (here is not None and self._given_ids.get(here) == id)
+        call_id = id if id and not is_taken else self._builder.derive_id(fragment.name)
+        signed = self._sign(call_id, fragment, None)
+        notes = PartNotes(call=fragment.unknown_fields, signed=signed is not None)
+        call = self.last = self._builder.open_call(
+            call_id, fragment.name, is_free_text=fragment.is_free_text, notes=notes
+        )
+        if id:
+            self._by_id[id], self._given_ids[call] = call, id
         if signed is not None:
             self._signatures[call] = signed
         return call
 
-    def _fill_in(self, call: CallDraft, id: str, name: str) -> None:
-        if not call.is_open:
-            return
-        if name and not call.part.name:
-            call.update(name=name)
-        if id and call in self._unnumbered and call not in self._signatures:
-            self._unnumbered.remove(call)
-            call.update(id=id)
-            self._by_id[id] = call
+    def _fill_in(self, call: CallDraft, fragment: Fragment) -> None:
+        name, id = fragment.name, fragment.id
+        if call.is_open and name and name != call.part.name and not (call.pieces and call.part.name):
+            call.update(name=name if name.startswith(call.part.name) else call.part.name + name)
+        if call.is_open and id and call not in self._given_ids:
+            self._by_id[id], self._given_ids[call] = call, id
+            if call not in self._signatures:
+                call.update(id=id)
+        if (signed := self._sign(call.part.id, fragment, self._signatures.get(call))) is not None:
+            self._signatures[call], call.notes.signed = signed, True
+        call.notes.call |= fragment.unknown_fields
 
-    def _sign(self, call_id: str, signatures: Signatures, signed: ReasoningDraft | None) -> ReasoningDraft | None:
-        by_field, packed = signatures
-        signature = next(iter(by_field.values()), packed)
+    def _sign(self, call_id: str, fragment: Fragment, signed: ReasoningDraft | None) -> ReasoningDraft | None:
+        signature = next(iter(fragment.signatures.values()), fragment.signature_in_id)
         if signature and (signed is None or signed.part.signature != signature):
-            notes = PartNotes(fields=list(by_field), in_id=bool(packed))
+            notes = PartNotes(fields=list(fragment.signatures), in_id=bool(fragment.signature_in_id))
             signed = self._builder.open_reasoning(signature=signature, bound_to=call_id, notes=notes)
             self._builder.finish(signed)
         return signed
+
+    def _is_whole(self, call: CallDraft) -> bool:
+        """Each piece is parsed once, however often this is asked."""
+        if not call.seems_whole():
+            return False
+        parser, parsed = self._parsers.get(call) or (PartialJson(), 0)
+        parser.feed("".join(call.pieces[parsed:]))
+        self._parsers[call] = parser, len(call.pieces)
+        return parser.has_ended
 
     def read_executed(self, tool: Json) -> None:
         """A tool that Groq ran itself. It is announced, then repeated with its output."""
@@ -98,38 +168,13 @@ class Calls:
         arguments = arguments_text(tool.get("arguments"))
         call = self._executed.get(index)
         if call is None or (call.part.name, call.part.arguments) != (name, arguments):
-            self._content.move_on()
+            self._content.end_reasoning()
             call = self._executed[index] = open_call(self._builder, None, name, server=True)
             self._builder.append(call, arguments)
             self._builder.finish(call)
         call.notes.executed = extras(tool, ("name", "arguments"))
 
-    def repair_duplicated_arguments(self) -> None:
-        """Mends arguments that a server sent twice over. Never call it after a token limit: they may just be cut."""
-        for call in self._all:
-            pieces = call.pieces
-            if call.is_free_text or len(pieces) < 2 or _is_whole(call):
-                continue
-            cumulative = all(later.startswith(earlier) for earlier, later in pairwise(pieces))
-            if cumulative or "".join(pieces[:-1]) == pieces[-1]:
-                candidate = pieces[-1]
-            elif pieces[0].strip() == "{}":
-                candidate = "".join(pieces[1:])
-            elif pieces[-1].strip() == "{}":
-                candidate = "".join(pieces[:-1])
-            else:
-                continue
-            if _parses(candidate):
-                self._builder.rewrite(call, candidate)
 
-
-def _is_whole(call: CallDraft) -> bool:
-    return bool(call.pieces) and call.pieces[-1].rstrip().endswith("}") and _parses(call.text())
-
-
-def _parses(arguments: str) -> bool:
-    try:
-        parse_arguments(arguments)
-    except NotJson:
-        return False
-    return True
+def _adds_nothing(text: str, whole: str) -> bool:
+    """Whether text is empty, a placeholder, or the same arguments with other spacing."""
+    return text.strip() in ("", "{}") or (2 * len(text) >= len(whole) and same_value(text, whole))

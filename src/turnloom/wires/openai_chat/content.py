@@ -4,7 +4,7 @@ from ...assembly.builder import Builder
 from ...assembly.drafts import Draft, GrowingDraft, ReasoningDraft, TextDraft
 from ...model.jsontext import mend_all
 from ...model.parts import Citation, Native, Part
-from ..base.fields import Json, extras, mappings, optional_int, optional_str, string
+from ..base.fields import Json, extras, mappings, one_or_more, optional_int, optional_str, string
 from ..base.reader import ThinkTags
 from ..base.starting import open_part
 from .blocks import PLAIN_REASONING_FIELDS, reasoning_of
@@ -17,14 +17,15 @@ class ContentTracker:
 
     def __init__(self, builder: Builder, think_tags: ThinkTags) -> None:
         self._builder = builder
-        self._splitter = ThinkTagSplitter(opened=think_tags == "open") if think_tags else None
+        self._splitter = ThinkTagSplitter(think_tags) if think_tags else None
         self._tagged: ReasoningDraft | None = None
         self._text: TextDraft | None = None
         self._reasoning: ReasoningDraft | None = None
         self._blocks: dict[tuple[str, int | None], ReasoningDraft] = {}
         self._citations: dict[Citation, None] = {}
+        self._content_before = 0  # How much of the message's `content` came before the latest text.
 
-    def lane(self, field: str) -> GrowingDraft | None:
+    def growing(self, field: str) -> GrowingDraft | None:
         """The draft that a delta in this field alone would simply extend."""
         if field == "content":
             text = self._text
@@ -36,10 +37,10 @@ class ContentTracker:
     def _is_latest(self, draft: Draft) -> bool:
         return draft.is_open and draft is self._builder.drafts[-1]
 
-    def move_on(self) -> None:
+    def end_reasoning(self) -> None:
         """Another part is about to start. Reasoning ends here, unless it is a block that still awaits its signature."""
         reasoning, self._reasoning = self._reasoning, None
-        if reasoning is not None and (reasoning.part.signature or not _gets_signed(reasoning)):
+        if reasoning is not None and (reasoning.part.signature or not _awaits_signature(reasoning)):
             self._builder.finish(reasoning)
 
     def flush(self) -> None:
@@ -69,10 +70,12 @@ class ContentTracker:
     def _text_draft(self, *, refusal: bool = False) -> TextDraft:
         draft = self._text
         if draft is None or not self._is_latest(draft) or draft.part.refusal != refusal:
-            self.move_on()
+            self.end_reasoning()
             if draft is not None:
                 self._builder.finish(draft)
+                self._content_before += 0 if draft.part.refusal else len(draft.part.text)
             self._text = self._builder.open_text(refusal=refusal)
+            self._text.span_offset = self._content_before
             if draft is None:
                 self._text.citations += self._citations
             return self._text
@@ -89,7 +92,7 @@ class ContentTracker:
         kind, raw = piece
         text = mend_all(raw, self._builder.mended)
         if kind == "open":
-            self.move_on()
+            self.end_reasoning()
             self._tagged = self._builder.open_reasoning(notes=PartNotes(field="think_tags", open=text))
         elif kind == "text" or self._tagged is None:
             self.text(text)
@@ -98,16 +101,17 @@ class ContentTracker:
         else:
             self._tagged.notes.close = text
             self._builder.finish(self._tagged)
+            self._content_before += len(self._tagged.notes.open) + len(self._tagged.text()) + len(text)
 
     # Reasoning
 
     def reasoning(self, delta: Json) -> None:
         """Gateways send the same text in two or three fields. It is taken once, from the richest."""
         plain = [field for field in PLAIN_REASONING_FIELDS if optional_str(delta, field)]
-        details, blocks = mappings(delta, "reasoning_details"), mappings(delta, "thinking_blocks")
+        details, blocks = one_or_more(delta, "reasoning_details"), one_or_more(delta, "thinking_blocks")
         listed = any(entry.get(key) for entry in (*details, *blocks) for key in ("text", "summary", "thinking"))
         if plain and not listed:
-            draft = self.lane(plain[0])
+            draft = self.growing(plain[0])
             if not isinstance(draft, ReasoningDraft):
                 draft = self._open(PartNotes(field=plain[0], mirrors=plain[1:]))
             self._builder.append(draft, delta[plain[0]])
@@ -117,12 +121,12 @@ class ContentTracker:
             self._thinking_block(entry, plain)
 
     def _open(self, notes: PartNotes, *, is_summary: bool = False) -> ReasoningDraft:
-        self.move_on()
+        self.end_reasoning()
         self._reasoning = self._builder.open_reasoning(is_summary=is_summary, notes=notes)
         return self._reasoning
 
     def add_whole(self, part: Part, notes: PartNotes) -> None:
-        self.move_on()
+        self.end_reasoning()
         self._builder.finish(open_part(self._builder, part, notes))
 
     def _detail(self, entry: Json, mirrors: list[str]) -> None:
@@ -155,7 +159,7 @@ class ContentTracker:
     def _fragment(
         self, field: str, place: tuple[str, int | None], text: str, signature: str, rest: Json, mirrors: list[str]
     ) -> None:
-        draft = self._blocks.get(place) or self._adopt(field, text, signature)
+        draft = self._blocks.get(place) or self._plain_reasoning_for(field, text, signature)
         if draft is not None and signature and text and text == draft.text():
             text = ""  # The closing entry repeats the whole block.
         signed = draft is not None and draft.part.signature
@@ -171,7 +175,7 @@ class ContentTracker:
         if signature:
             draft.update(signature=signature)
 
-    def _adopt(self, field: str, text: str, signature: str) -> ReasoningDraft | None:
+    def _plain_reasoning_for(self, field: str, text: str, signature: str) -> ReasoningDraft | None:
         """Reasoning that streamed in a plain field may get its block, whole or only its signature, at the end."""
         draft = next((d for d in reversed(self._builder.drafts[-3:]) if isinstance(d, ReasoningDraft)), None)
         if draft is None or draft.notes.field not in PLAIN_REASONING_FIELDS:
@@ -185,6 +189,6 @@ class ContentTracker:
         self.add_whole(Native(optional_str(entry, "type") or field), PartNotes(field=field, entry=entry))
 
 
-def _gets_signed(draft: ReasoningDraft) -> bool:
+def _awaits_signature(draft: ReasoningDraft) -> bool:
     claude = (optional_str(draft.notes.entry, "format") or "").startswith("anthropic")
     return claude or draft.notes.field == "thinking_blocks"

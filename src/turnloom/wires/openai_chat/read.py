@@ -1,115 +1,67 @@
 """Reads Chat Completions chunks, in every dialect, with no knowledge of the provider."""
 
-from typing import Any
-
-import msgspec
-
 from ...assembly.builder import Builder
-from ...assembly.drafts import Draft, GrowingDraft, MediaDraft
-from ...assembly.notes import merge
-from ...model.errors import Failure
+from ...assembly.drafts import Draft, GrowingDraft
+from ...assembly.notes import Pieces
+from ...model.errors import BadInput
 from ...model.events import Delta
-from ...model.parts import Citation, Media, Reasoning, Redacted
+from ...model.parts import Citation
 from ...model.turns import StopReason, Usage
+from ..base.choices import ChoicePicker, Outline
 from ..base.citations import annotation_citation
 from ..base.failures import provider_failure
-from ..base.fields import Json, blob, dig, extras, first, mapping, mappings, optional_int, optional_str, string
-from ..base.media import inline_media
-from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
-from .blocks import PLAIN_REASONING_FIELDS
-from .calls import Calls
-from .content import ContentTracker
+from ..base.fields import Json, dig, has_value, list_at, mapping, one_or_more, optional_str
+from ..base.finishes import failure_of, is_finish
+from ..base.reader import NOT_A_DELTA, Failed, Reader, ReadOptions
+from .message import MessageReader, has_calls, has_prose
 from .notes import PartNotes, TurnNotes
+from .restarts import RestartDetector
+from .shortcut import decode_chunk, decode_identity
+from .usage import usage_of
 
-
-class _Function(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    arguments: str
-    name: None = None
-
-
-class _Call(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    index: int
-    function: _Function
-    id: None = None
-    type: str | None = None
-
-
-class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    content: str | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    tool_calls: tuple[_Call] | None = None
-    role: str | None = None
-    refusal: None = None
-    function_call: None = None
-    channel: str | None = None
-
-
-class _Choice(msgspec.Struct, gc=False):
-    delta: _Delta
-    index: int = 0
-    finish_reason: None = None
-    error: None = None
-
-
-class _Chunk(msgspec.Struct, gc=False):
-    """Decodes only if every field that `read` would act on, other than one delta, is absent."""
-
-    choices: tuple[_Choice]
-    usage: None = None
-    error: None = None
-    x_groq: None = None
-    citations: None = None
-    search_results: None = None
-
-
-_decode_chunk = msgspec.json.Decoder(_Chunk).decode
 _STOP_REASONS: dict[str, StopReason] = {
     "stop": "end",
-    "eos": "end",
-    "end_turn": "end",
-    "stop_sequence": "end",
     "tool_calls": "tool_use",
     "function_call": "tool_use",
     "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
     "content_filter": "refusal",
-    "sensitive": "refusal",
 }
-_FAILED_FINISHES = ("error", "network_error", "insufficient_system_resource")
-_READ_FIELDS = (
-    *PLAIN_REASONING_FIELDS,
-    *("content", "refusal", "reasoning_details", "thinking_blocks", "reasoning_opaque", "extra_content"),
-    *("tool_calls", "function_call", "executed_tools", "audio", "images", "annotations"),
+_NOT_PROVIDER_FIELDS = frozenset(
+    (
+        *("id", "object", "type", "model", "created", "choices", "usage", "error"),
+        *("index", "delta", "message", "text", "finish_reason"),
+        # Padding, echoes of the prompt, and what comes with every token.
+        *("obfuscation", "p", "prompt", "prompt_text", "prompt_token_ids", "prompt_logprobs", "logprobs", "token_ids"),
+    )
 )
-# These describe the chunk or the response. Sent back, they are refused or wasted.
-_OUTPUT_ONLY_FIELDS = (
-    *("role", "index", "channel", "token_id", "token_ids", "logprobs", "reasoning_encrypted", "padding", "parsed"),
-    *("provider_metadata", "provider_specific_fields", "graph_data", "llm_data", "web_search_data", "context"),
-)
-_KNOWN_FIELDS = frozenset(_READ_FIELDS + _OUTPUT_ONLY_FIELDS)
-_PROSE_FIELDS = frozenset(("role", "content", "refusal", "reasoning_details", *PLAIN_REASONING_FIELDS))
 
 
 class ChatReader(Reader):
     stop_reasons = _STOP_REASONS
     part_notes, turn_notes = PartNotes, TurnNotes
+    notes: TurnNotes
     reads_past_end = True
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
-        self._choice = options.choice
-        self._content = ContentTracker(builder, options.think_tags)
-        self._calls = Calls(builder, self._content)
-        self._content_lane: GrowingDraft | None = None
-        self._reasoning_content_lane: GrowingDraft | None = None
-        self._reasoning_lane: GrowingDraft | None = None
-        self._audio: MediaDraft | None = None
-        self._audio_id: Json = {}
-        self._completion: Draft | None = None
-        self._has_choice = False
+        self._choices = ChoicePicker(builder, options.choice, _outline, self._read_choice)
+        self._start_message()
+        self._event: Json = {}  # The one being read.
+        self._is_identified = False
         self._usage: Json = {}
+
+    def _start_message(self) -> None:
+        self._message = MessageReader(self.builder, self.notes, self.options.think_tags)
+        self._calls_by_index = self._message.calls.by_index
+        # For the shortcut: the draft that a delta in each field would simply extend.
+        self._content: GrowingDraft | None = None
+        self._reasoning_content: GrowingDraft | None = None
+        self._reasoning: GrowingDraft | None = None
+        self._has_deltas = self._has_closing_copy = False
+        self._first_message_event: Json | None = None
+        self._size_at_finish: tuple[int, int] | None = None  # How many parts and pieces there were.
+        self._completion: Draft | None = None
+        self._restarts = RestartDetector()
 
     @staticmethod
     def recognises(event: Json) -> bool:
@@ -122,7 +74,9 @@ class ChatReader(Reader):
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
-            (choice,) = _decode_chunk(payload).choices
+            (choice,) = decode_chunk(payload).choices
+            if not self._is_identified and self._identifies(payload):
+                return None
         except NOT_A_DELTA:
             return None
         delta = choice.delta
@@ -130,171 +84,191 @@ class ChatReader(Reader):
         draft: GrowingDraft | None
         if delta.tool_calls:
             (call,) = delta.tool_calls
-            draft, text = self._calls.by_index.get(call.index), call.function.arguments
-            alone = not (content or reasoning_content or reasoning or self.ended)
+            draft, text = self._calls_by_index.get(call.index), call.function.arguments
+            alone = self._has_deltas and not (content or reasoning_content or reasoning or self.ended)
         elif content:
-            draft, text, alone = self._content_lane, content, not (reasoning_content or reasoning)
+            draft, text, alone = self._content, content, not (reasoning_content or reasoning)
         elif reasoning_content:
-            draft, text, alone = self._reasoning_content_lane, reasoning_content, not reasoning
+            draft, text, alone = self._reasoning_content, reasoning_content, not reasoning
         else:
-            draft, text, alone = self._reasoning_lane, reasoning or "", True
-        if draft is not None and alone and text and choice.index == self._choice:
-            return draft.grow(text)
+            draft, text, alone = self._reasoning, reasoning or "", True
+        if draft is not None and alone and text and choice.index == self._choices.plain_index:
+            draft.pieces.append(text)  # This is `draft.grow`, inlined.
+            return draft.delta(draft.index, text)
         return None
 
+    def _identifies(self, payload: bytes) -> bool:
+        named = decode_identity(payload)
+        return bool((named.id and not self.builder.id) or (named.model and not self.builder.model))
+
     def read(self, event: Json) -> None:
-        self.builder.identify(optional_str(event, "id"), optional_str(event, "model"))
-        usage = event.get("usage") or dig(event, "x_groq", "usage")
-        if type(usage) is dict:
-            self._usage = usage
-        self._read_sources(event)
-        for choice in mappings(event, "choices"):
-            if (optional_int(choice, "index") or 0) == self._choice:
-                self._read_choice(choice, failing=bool(event.get("error")))
+        builder, choices = self.builder, one_or_more(event, "choices")
+        if builder.drafts and not (builder.raw_stop_reason or self.ended) and self._restarts.is_opening(event, choices):
+            self._restart()
+        if not self._is_identified:
+            builder.identify(optional_str(event, "id"), optional_str(event, "model"))
+            self._is_identified = bool(builder.id and builder.model)
+        if "citations" in event or "search_results" in event:
+            self._read_sources(event)
+        is_body = not self._event and choices and "delta" not in choices[0] and not _is_chunk(event)
+        self._event, events_before = event, len(builder.events)
+        self._choices.take(choices)
+        if is_body:
+            self._choices.release(at_end_marker=True)
+        if usage := event.get("usage") or dig(event, "x_groq", "usage"):
+            self._take_usage(usage)
+        # The shortcut sees no other field of a chunk that is only a delta, so nothing is learnt from one.
+        is_delta = len(builder.events) == events_before + 1 and isinstance(builder.events[-1], Delta)
+        if not is_delta or usage or not choices or choices[0].get("finish_reason"):
+            self._read_envelope(event, choices)
         if error := dig(event, "x_groq", "error"):
-            self.builder.fail(provider_failure(error))
-        elif self.ended and not event.get("error"):
+            raise Failed(provider_failure(error))
+        if self.ended and not event.get("error"):
             self._complete()
-        self._find_lanes()
+        self._find_growing_drafts()
 
     def read_done(self) -> None:
-        if self._has_choice or (self._choice == 0 and self.builder.id):
-            self._complete()
-            self.ended = True
-            self._find_lanes()
+        self._choices.release(at_end_marker=True)
+        if self._choices.has_choice or (self.options.choice == 0 and self.builder.id):
+            self._end()
+            self._find_growing_drafts()
+        elif self.options.choice:
+            raise BadInput(f"the response has no choice {self.options.choice}")
 
     def flush(self) -> None:
-        self._content.flush()
+        self._choices.release(at_end_marker=False)
+        self._message.content.flush()
 
     def read_eof(self) -> None:
+        self._choices.release(at_end_marker=False)
         if self.builder.raw_stop_reason:
             self._complete()
 
     def usage(self) -> Usage:
-        usage = self._usage
-        prompt, completion = optional_int(usage, "prompt_tokens"), optional_int(usage, "completion_tokens")
-        reasoning = first(
-            optional_int(usage, "completion_tokens_details", "reasoning_tokens"),
-            optional_int(usage, "reasoning_tokens"),
-        )
-        if (
-            completion is not None
-            and reasoning
-            and optional_int(usage, "total_tokens") == (prompt or 0) + completion + reasoning
-        ):
-            completion += reasoning  # xAI leaves reasoning out of the completion, as its total shows.
-        details = usage.get("prompt_tokens_details")
-        read = (
-            optional_int(usage, key) for key in ("prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens")
-        )
-        written = (
-            optional_int(details, "cache_creation_input_tokens"),
-            optional_int(usage, "cache_creation_input_tokens"),
-        )
-        return Usage(
-            prompt,
-            completion,
-            first(optional_int(details, "cached_tokens"), *read, optional_int(usage, "num_cached_tokens")),
-            first(optional_int(details, "cache_write_tokens"), *written),
-            reasoning,
-        )
+        return usage_of(self._usage)
 
     def _complete(self) -> None:
-        self.flush()
-        if self.builder.stop_reason != "length":
-            self._calls.repair_duplicated_arguments()
-        self.builder.complete()
+        if not self.ended:
+            self._skip(self.notes.message)
+        call = self._message.calls.last
+        if self.builder.stop_reason is None:
+            if call is not None and not call.pieces:
+                self.builder.finish(call, "cut")  # A gateway sends `[DONE]` even when its upstream has broken off.
+            self.builder.stop(None, "end")
+        super()._complete()
 
-    def _find_lanes(self) -> None:
-        self._content_lane = self._content.lane("content")
-        self._reasoning_content_lane = self._content.lane("reasoning_content")
-        self._reasoning_lane = self._content.lane("reasoning")
+    def _find_growing_drafts(self) -> None:
+        if self._has_deltas:
+            growing = self._message.content.growing
+            self._content = growing("content")
+            self._reasoning_content, self._reasoning = growing("reasoning_content"), growing("reasoning")
 
-    def _read_choice(self, choice: Json, *, failing: bool) -> None:
-        self._has_choice = True
-        if choice.get("delta") is not None:
-            self._read_delta(mapping(choice, "delta"), whole=False)
-        elif not self.builder.drafts and choice.get("message") is not None:
-            self._read_delta(mapping(choice, "message"), whole=True)
-            self.builder.stop("stop", "end")
-        elif text := optional_str(choice, "text"):
-            # The older Completions API has no messages, so its text is no Chat content. It is kept all the same.
-            self._completion = self._completion or self.builder.open_native("text_completion", PartNotes())
-            merge(self._completion.notes.entry, {"text": text})
-        if type(choice.get("usage")) is dict:
-            self._usage = choice["usage"]
-        finish = optional_str(choice, "finish_reason")
-        self._stop(finish)
-        if not failing and (choice.get("error") or finish in _FAILED_FINISHES):
-            self.flush()
-            unexplained = Failure("provider", f'the provider finished with "{finish}"', finish, retryable=True)
-            self.builder.fail(provider_failure(choice["error"]) if choice.get("error") else unexplained)
+    # The chunk
 
-    def _read_delta(self, delta: Json, *, whole: bool) -> None:
-        content = self._content
-        content.reasoning(delta)
-        if opaque := optional_str(delta, "reasoning_opaque"):
-            hidden = Reasoning(self.builder.provider, encrypted=opaque, text=Redacted())
-            content.add_whole(hidden, PartNotes(field="reasoning_opaque"))
-        if type(delta.get("content")) is list:
-            self._read_content_list(mappings(delta, "content"))
+    def _read_envelope(self, event: Json, choices: list[Json]) -> None:
+        if "choices" in event or "usage" in event:
+            self._keep_fields(event, _NOT_PROVIDER_FIELDS)
+        if not choices:
+            self._skip({key: event.get(key) for key in ("delta", "message", "text", "content", "output")})
         else:
-            content.content(string(delta, "content"))
-        content.text(string(delta, "refusal"), refusal=True)
-        if delta.keys() <= _PROSE_FIELDS:
-            return
-        for annotation in mappings(delta, "annotations"):
-            content.cite(annotation_citation(annotation))
-        self._read_audio(mapping(delta, "audio"))
-        for image in mappings(delta, "images"):
-            self._read_image("images", image)
-        for tool in mappings(delta, "executed_tools"):
-            self._calls.read_executed(tool)
-        for position, fragment in enumerate(mappings(delta, "tool_calls")):
-            self._calls.read(fragment | {"index": position} if whole else fragment)
-        if function := mapping(delta, "function_call"):
-            self._calls.read({"function": function}, legacy=True)
-        if signature := optional_str(delta, "extra_content", "google", "thought_signature"):
-            content.move_on()
-            self.builder.finish(
-                self.builder.open_reasoning(signature=signature, notes=PartNotes(field="extra_content"))
-            )
-        if unknown := {key: value for key, value in extras(delta, _KNOWN_FIELDS).items() if value}:
-            merge(self.notes.message, unknown)
+            self._restarts.watch(event, choices[0])
 
-    def _read_content_list(self, chunks: list[Json]) -> None:
-        for chunk in chunks:
-            match chunk.get("type"):
-                case "text":
-                    self._content.content(string(chunk, "text"))
-                case "thinking":
-                    self._content.thinking_chunk(chunk)
-                case "image_url":
-                    self._read_image("content", chunk)
-                case _:
-                    self._content.native("content", chunk)
+    def _restart(self) -> None:
+        super()._restart()
+        self._start_message()
+        self._is_identified, self._usage = False, {}
 
-    def _read_image(self, field: str, image: Json) -> None:
-        url = optional_str(image, "image_url", "url") or optional_str(image, "image_url") or ""
-        media = inline_media(url) or (Media("image/*", url=url) if url.startswith("http") else None)
-        if media is None:
-            self._content.native(field, image)
-            return
-        self._content.move_on()
-        self.builder.finish(self.builder.open_media(media, PartNotes(field=field)))
-
-    def _read_audio(self, audio: Json) -> None:
-        if id := optional_str(audio, "id"):
-            self._audio_id["id"] = id
-        if transcript := string(audio, "transcript"):
-            self._content.transcript(transcript, self._audio_id)
-        if data := blob(string(audio, "data")):
-            if self._audio is None or not self._audio.is_open:
-                self._audio = self.builder.open_media(Media("audio/pcm", b""), PartNotes(audio=self._audio_id))
-            self._audio.chunks.append(data)
+    def _take_usage(self, usage: object) -> None:
+        """Counts are cumulative. Servers fill those that a chunk does not bring with zeros, which replace nothing."""
+        if type(usage) is dict:
+            held = self.notes.response["usage"] = self._usage
+            for key, value in usage.items():
+                if value is not None and (key not in held or has_value(value)):
+                    held[key] = value
 
     def _read_sources(self, event: Json) -> None:
         """Perplexity lists its sources beside the choices."""
-        sources: Any = event.get("search_results") or event.get("citations")
-        for source in sources if type(sources) is list else ():
-            self._content.cite(Citation(source) if type(source) is str else annotation_citation(source))
+        for source in list_at(event, "search_results") or list_at(event, "citations"):
+            self._message.content.cite(Citation(source) if type(source) is str else annotation_citation(source))
+
+    # The choice
+
+    def _read_choice(self, choice: Json) -> None:
+        delta, finish = mapping(choice, "delta"), _finish_of(choice)
+        if delta and not self._has_deltas:
+            self._has_deltas = has_prose(delta) or has_calls(delta)
+        if choice.get("message") and not (has_prose(delta) or has_calls(delta)):
+            self._read_message(mapping(choice, "message"), is_last=finish is not None)
+        elif delta:
+            self._message.read_delta(delta)
+        elif text := optional_str(choice, "text"):
+            self._read_bare_text(text)
+        else:
+            self._skip({key: value for key, value in choice.items() if key != "logprobs"})
+        if choice.get("usage"):
+            self._take_usage(choice["usage"])
+        if finish is not None:
+            self._read_finish(choice, finish)
+        if has_value(choice.get("error")) and not self._event.get("error"):
+            raise Failed(provider_failure(choice["error"]))
+
+    def _read_message(self, message: Json, *, is_last: bool) -> None:
+        if self._has_deltas:
+            if is_last and not self._has_closing_copy:
+                self._has_closing_copy = True
+                self._message.read_closing_copy(message)
+            return
+        is_chunk = _is_chunk(self._event)
+        self._message.read_message(message, is_chunk=is_chunk, is_last=is_last)
+        # A whole body needs no finish reason. A second message shows that this is a stream, which does.
+        self._first_message_event = self._first_message_event or self._event
+        if self._event is self._first_message_event:
+            if not (is_chunk or self.builder.raw_stop_reason):
+                self.builder.stop("stop", "end")
+        elif not is_last and self._size_at_finish is None:
+            self.builder.stop(None, None)
+
+    def _read_bare_text(self, text: str) -> None:
+        if (optional_str(self._event, "object") or "").startswith("chat."):
+            self._message.read_delta({"content": text})
+            return
+        # The older Completions API has no messages, so its text is no Chat content. It is kept all the same.
+        if self._completion is None:
+            self._completion = self.builder.open_native("text_completion", PartNotes(entry={"text": Pieces()}))
+        self._completion.notes.entry["text"].pieces.append(text)
+
+    def _read_finish(self, choice: Json, finish: str) -> None:
+        builder = self.builder
+        self._keep_fields(choice, _NOT_PROVIDER_FIELDS)
+        earlier = builder.raw_stop_reason, builder.stop_reason
+        self._stop(finish, optional_str(choice, "finish_reason", "message"))
+        # OpenRouter says "stop" for a reason that it does not know, and gives its upstream's word beside that.
+        if self._failure is None and (native := optional_str(choice, "native_finish_reason")):
+            self._failure = failure_of(native)
+        last = builder.drafts[-1] if builder.drafts else None
+        size = len(builder.drafts), len(last.pieces) if isinstance(last, GrowingDraft) else 0
+        was_stopped_short = earlier[1] in ("length", "refusal") and size == self._size_at_finish
+        if was_stopped_short and builder.stop_reason in ("end", "tool_use"):
+            builder.stop(*earlier)  # A gateway has added a closing chunk of its own.
+        self._size_at_finish = size
+
+
+def _is_chunk(event: Json) -> bool:
+    return event.get("object") == "chat.completion.chunk"
+
+
+def _finish_of(choice: Json) -> str | None:
+    if not choice.get("finish_reason"):
+        return None
+    finish = optional_str(choice, "finish_reason") or optional_str(choice, "finish_reason", "type")
+    return finish if finish and (finish in _STOP_REASONS or is_finish(finish)) else None
+
+
+def _outline(choice: Json) -> Outline:
+    delta, message = choice.get("delta"), choice.get("message")
+    return Outline(
+        text=has_prose(delta) or has_prose(message) or bool(choice.get("text")),
+        calls=has_calls(delta) or has_calls(message),
+        role=bool(dig(delta, "role")),
+        finish=_finish_of(choice) is not None or (delta is None and message is not None),
+    )

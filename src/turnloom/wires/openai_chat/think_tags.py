@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-OPEN, CLOSE = "<think>", "</think>"
+from ..base.reader import ThinkTags
+
+_USUAL_TAGS = ("<think>", "</think>")
 _MAX_LEADING_SPACE = 256
 
 Piece = tuple[Literal["open", "thought", "close", "text"], str]
@@ -12,11 +14,12 @@ Piece = tuple[Literal["open", "thought", "close", "text"], str]
 class ThinkTagSplitter:
     """Only a tag at the very start opens reasoning, because an answer may mention the tag itself.
 
-    With `opened`, the chat template has supplied the opening tag, so the content starts as reasoning.
+    With "open", or an empty opening tag, the chat template has supplied that tag, so the content starts as reasoning.
     """
 
-    def __init__(self, *, opened: bool) -> None:
-        self._opened = opened
+    def __init__(self, tags: ThinkTags) -> None:
+        self._opened = tags == "open"
+        self._open, self._close = tags if isinstance(tags, tuple) else _USUAL_TAGS
         self._state: Literal["start", "thought", "text"] = "start"
         self._held = ""
 
@@ -28,11 +31,11 @@ class ThinkTagSplitter:
         text, self._held = self._held + text, ""
         if self._state == "start":
             bare = text.lstrip()
-            if bare.startswith(OPEN):
+            if bare.startswith(self._open):
                 self._state = "thought"
-                yield "open", text[: len(text) - len(bare) + len(OPEN)]
-                text = bare[len(OPEN) :]
-            elif OPEN.startswith(bare) and len(text) < _MAX_LEADING_SPACE:
+                yield "open", text[: len(text) - len(bare) + len(self._open)]
+                text = bare[len(self._open) :]
+            elif self._open.startswith(bare) and len(text) - len(bare) < _MAX_LEADING_SPACE:
                 self._held = text
                 return
             elif self._opened:
@@ -41,17 +44,25 @@ class ThinkTagSplitter:
             else:
                 self._state = "text"
         if self._state == "thought":
-            thought, tag, text = text.partition(CLOSE)
+            thought, tag, text = text.partition(self._close)
             if not tag:
-                start = thought.rfind("<", -len(CLOSE))
-                if start >= 0 and CLOSE.startswith(thought[start:]):
-                    thought, self._held = thought[:start], thought[start:]
+                start = self._start_of_partial_tag(thought)
+                thought, self._held = thought[:start], thought[start:]
             yield "thought", thought
             if tag:
                 self._state = "text"
                 yield "close", tag
         if text:
             yield "text", text
+
+    def _start_of_partial_tag(self, text: str) -> int:
+        """Where the longest ending starts that could become the closing tag."""
+        at = max(len(text) - len(self._close), 0)
+        while (at := text.find(self._close[0], at)) >= 0:
+            if self._close.startswith(text[at:]):
+                return at
+            at += 1
+        return len(text)
 
     def flush(self) -> Iterator[Piece]:
         """What looked like the start of a tag and turned out to be none."""

@@ -1,0 +1,58 @@
+"""The typed form of a chunk that holds one plain delta."""
+
+from typing import Literal
+
+import msgspec
+
+
+class _Function(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    arguments: str
+    name: None = None
+
+
+class _Call(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    index: int
+    function: _Function
+    id: None = None
+    type: str | None = None
+
+
+class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    tool_calls: tuple[_Call] | None = None
+    role: str | None = None
+    refusal: None = None
+    function_call: None = None
+    channel: str | None = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta
+    index: int = 0
+    finish_reason: None = None
+    usage: None = None
+    error: None = None
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    """Decodes only if every field that `read` would act on, other than one delta, is absent."""
+
+    choices: tuple[_Choice]
+    object: Literal["chat.completion.chunk", "chat.completion", "text_completion", "", None] = None
+    type: Literal["chat.completion.chunk", "chunk", None] = None
+    usage: None = None
+    error: None = None
+    x_groq: None = None
+    citations: None = None
+    search_results: None = None
+
+
+class _Identity(msgspec.Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+
+
+decode_chunk = msgspec.json.Decoder(_Chunk).decode
+decode_identity = msgspec.json.Decoder(_Identity).decode
