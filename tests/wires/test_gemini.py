@@ -110,7 +110,8 @@ def test_usage_counts_thoughts_as_output_and_tool_prompts_as_input():
         (1, "end"),
         ("MAX_TOKENS", "length"),
         ("SAFETY", "refusal"),
-        ("MALFORMED_FUNCTION_CALL", "other"),
+        ("OTHER", "other"),
+        *((finish, "refusal") for finish in ("ESCALATION", "PUP_LIMITED_DISABLED", "LANGUAGE")),
     ],
 )
 def test_finish_reasons(finish, reason):
@@ -129,7 +130,7 @@ def test_grounding_becomes_citations_and_does_not_go_back():
         "groundingSupports": [support],
     }
     turn = turn_of(Gemini.response({"text": "a"}, {"text": "", "thoughtSignature": "s"}, groundingMetadata=grounding))
-    assert turn.parts[0].citations == (tl.Citation("https://example.com/", "T", "a"),)
+    assert turn.parts[0].citations == (tl.Citation("https://example.com/", "T", "a", 0, 1),)
     assert "example.com" not in str(contents_for(turn))
 
 

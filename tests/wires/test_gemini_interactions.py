@@ -5,7 +5,7 @@ from google.genai import interactions
 import turnloom as tl
 from tests.support.corpus import recorded_cases
 from tests.support.later_wires import Interactions, encode
-from tests.support.wire_checks import answered, assert_shortcut_changes_nothing, assert_survives_damage, read, reasons
+from tests.support.promises import answered, check_survives_damage, read, reasons
 from turnloom.wires.gemini.placeholder import PLACEHOLDER
 
 WIRE = "gemini-interactions"
@@ -53,7 +53,7 @@ def test_every_kind_of_step_goes_back_with_each_signature_in_its_place():
     turn = read(EVERYTHING, WIRE)
     assert (turn.id, turn.model, turn.stop_reason) == ("int_1", "gemini-test-1", "tool_use")
     assert [part.signature for part in turn.parts if part.kind == "reasoning"] == ["c2ln", "Y2FsbA==", "Zm91bmQ="]
-    assert turn.parts[5].citations == (tl.Citation("https://a.test/", "Guide"),)
+    assert turn.parts[5].citations == (tl.Citation("https://a.test/", "Guide", None, 0, 2),)
     assert render(answered(turn), strict=True).body["input"] == [
         {"type": "user_input", "content": [{"type": "text", "text": "hi"}]},
         {"type": "thought", "signature": "c2ln", "summary": [{"type": "text", "text": "hm"}]},
@@ -158,7 +158,7 @@ def test_a_continuation_restarts_its_indices_in_the_same_turn():
     rest = Interactions.interaction(Interactions.text("b"), Interactions.call("f1", "add"), id="int_2")
     turn = read([*paused(Interactions.thought("c2ln"), Interactions.text("a")[:-1])[:-1], *rest], WIRE)
     assert (turn.status, turn.id, turn.text, turn.usage) == ("complete", "int_2", "ab", tl.Usage(20, 40))
-    assert (len(turn.tool_calls), turn.state) == (1, None)
+    assert (len(turn.tool_calls), turn.provider_fields.keys()) == (1, {"usage"})
 
 
 def test_a_continuation_that_is_cut_leaves_the_turn_incomplete():
@@ -236,15 +236,35 @@ def test_system_messages_media_and_errors():
     assert system == {"type": "system_input", "content": [{"type": "text", "text": "later"}]}
 
 
-def test_damaged_streams_are_read_soundly(monkeypatch):
-    assert_survives_damage(EVERYTHING, WIRE, monkeypatch)
-
-
-def test_the_shortcut_changes_nothing(monkeypatch):
-    bodies = [encode(EVERYTHING, WIRE), *(case.body for case in recorded_cases(WIRE))]
-    assert_shortcut_changes_nothing(bodies, WIRE, monkeypatch)
+def test_damaged_streams_are_read_soundly():
+    check_survives_damage(EVERYTHING, WIRE)
 
 
 def test_recorded_turns_of_every_wire_make_valid_requests():
     for case in recorded_cases():
         render(answered(tl.assemble(case.body, case.wire, case.provider)), provider="gemini")
+
+
+@pytest.mark.parametrize(("every", "from_the_start"), [(1, False), (1, True), (3, False)])
+def test_a_resumed_stream_continues_the_same_turn(every, from_the_start):
+    events = [event | ({} if at % every else {"event_id": f"e{at}"}) for at, event in enumerate(EVERYTHING[:-1])]
+    whole = read(events, WIRE)
+    for cut in range(1, len(events)):
+
+        def resume(id, last_event_id, cut=cut):
+            last = max(at for at in range(cut) if "event_id" in events[at])
+            assert (id, last_event_id) == ("int_1", f"e{last}")
+            opening = {key: value for key, value in events[0].items() if key != "event_id"}
+            return events if from_the_start else [opening, *events[last + 1 :]]
+
+        with tl.stream(events[:cut], resume=resume) as stream:
+            list(stream)
+        assert stream.turn == whole
+
+
+def test_there_is_nothing_to_resume_without_ids_or_after_a_pause():
+    ended = [event | {"event_id": f"e{at}"} for at, event in enumerate(paused(Interactions.text("a"))[:-1])]
+    for events in (EVERYTHING[:5], ended):
+        assembler = tl.Assembler()
+        assembler.feed(encode(events, WIRE))
+        assert assembler.resume() is None

@@ -27,10 +27,12 @@ class PartNotes(BasePartNotes, kw_only=True):
 
 
 class TurnNotes(BaseTurnNotes, kw_only=True, rename="camel"):
-    """The candidate's extras. Only the token ever goes back."""
+    """The candidate's fields beside its content. Only the token ever goes back."""
 
     grounding_metadata: Any = None
     citation_metadata: Any = None
     url_context_metadata: Any = None
     finish_message: Any = None
     continuation_token: Any = None
+    # The length of `turn.text` when the token came. The provider goes on from there.
+    checkpoint: int | None = None

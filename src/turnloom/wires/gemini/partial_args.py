@@ -22,22 +22,22 @@ class PartialArgs:
     def __init__(self) -> None:
         self._root: Json = {}
         self._path: Path = ()
-        # The path of the string that is still arriving, as it was spelled, and that string's pieces.
+        # The path of the string that is still arriving, as it was written, and that string's pieces.
         self.open_path: str | None = None
         self.pieces: list[str] = []
 
     def add(self, argument: Json) -> str:
         """Takes one partial argument, and returns the JSON text that it adds."""
-        spelled, is_string = string(argument, "jsonPath"), argument.get("stringValue") is not None
+        json_path, is_string = string(argument, "jsonPath"), argument.get("stringValue") is not None
         text = ""
-        if spelled != self.open_path:
-            path = _parse_path(spelled)
+        if json_path != self.open_path:
+            path = _parse_path(json_path)
             text = self._end_string() + self._move_to(path)
             if not is_string:
                 value = _scalar(argument)
                 self._put(value)
                 return text + jsontext.dump(value)
-            self.open_path, self.pieces = spelled, []
+            self.open_path, self.pieces = json_path, []
             text += '"'
         piece = string(argument, "stringValue")
         self.pieces.append(piece)
@@ -92,15 +92,15 @@ def _scalar(argument: Json) -> Any:
     return None
 
 
-def _parse_path(spelled: str) -> Path:
+def _parse_path(json_path: str) -> Path:
     steps: list[str | int] = []
-    at = 1 if spelled.startswith("$") else len(spelled)
-    while match := _SEGMENT.match(spelled, at):
+    at = 1 if json_path.startswith("$") else len(json_path)
+    while match := _SEGMENT.match(json_path, at):
         name, index, single, double = match.groups()
         quoted = single if single is not None else double
         steps.append(name or (int(index) if index else jsontext.mend(_ESCAPE.sub(_unescape, quoted))))
         at = match.end()
-    if not 0 < len(steps) < MAX_JSON_DEPTH or at != len(spelled):
+    if not 0 < len(steps) < MAX_JSON_DEPTH or at != len(json_path):
         raise BadInput("a streamed argument has a path that cannot be read")
     return tuple(steps)
 

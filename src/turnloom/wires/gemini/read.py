@@ -1,85 +1,25 @@
 """Reads Gemini's GenerateContentResponse objects."""
 
-import msgspec
+from contextlib import suppress
 
 from ...assembly.builder import Builder
-from ...assembly.drafts import CallDraft, GrowingDraft, TextDraft
 from ...model import jsontext
+from ...model.errors import BadInput
 from ...model.events import Delta
-from ...model.parts import Citation
 from ...model.turns import StopReason, Usage
-from ..base.fields import (
-    Json,
-    arguments_text,
-    dig,
-    extras,
-    mapping,
-    mappings,
-    optional_int,
-    optional_str,
-    string,
-    total,
-)
+from ..base.choices import ChoicePicker, Outline
+from ..base.fields import Json, dig, list_at, mapping, one_or_more, optional_int, optional_str, total
+from ..base.finishes import is_finish
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
-from ..base.starting import open_call, open_part
-from .blocks import call_of, parts_of, split_signature
-from .grounding import citations_of
+from .casing import in_camel_case, with_known_names
+from .content import PartReader
+from .grounding import Grounding
 from .notes import PartNotes, TurnNotes
-from .partial_args import PartialArgs
+from .shortcut import NO_COUNTS, FunctionCall, decode_identity, decode_response
 
-
-class _Struct(msgspec.Struct, gc=False, rename="camel", forbid_unknown_fields=True):
-    pass
-
-
-class _PartialArg(_Struct):
-    json_path: str
-    string_value: str
-    will_continue: bool
-
-
-class _FunctionCall(_Struct):
-    partial_args: tuple[_PartialArg]
-    will_continue: bool
-
-
-class _Part(_Struct):
-    text: str = ""
-    thought: bool = False
-    function_call: _FunctionCall | None = None
-
-
-class _Content(_Struct):
-    parts: tuple[_Part]
-    role: str = ""
-
-
-class _Candidate(_Struct):
-    content: _Content
-    index: int = 0
-    safety_ratings: msgspec.Raw = msgspec.Raw()
-
-
-class _Usage(_Struct, forbid_unknown_fields=False):
-    prompt_token_count: int | None = None
-    candidates_token_count: int | None = None
-    thoughts_token_count: int | None = None
-    cached_content_token_count: int | None = None
-    tool_use_prompt_token_count: int | None = None
-
-
-class _Response(_Struct, forbid_unknown_fields=False):
-    candidates: tuple[_Candidate]
-    usage_metadata: _Usage | None = None
-    prompt_feedback: None = None
-    error: None = None
-
-
-_decode_response = msgspec.json.Decoder(_Response).decode
-_NO_USAGE = _Usage()
 _BLOCKED = (
-    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
-    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE"),
+    *("ESCALATION", "PUP_LIMITED_DISABLED", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
 _STOP_REASONS: dict[str, StopReason] = {
     "STOP": "end",
@@ -93,8 +33,18 @@ _NUMBERED_FINISHES = dict(
         ("STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), start=1
     )
 ) | {9: "MALFORMED_FUNCTION_CALL", 10: "MODEL_ARMOR"}
-_CANDIDATE_EXTRAS = {
-    field.encode_name: field.name for field in msgspec.structs.fields(TurnNotes) if field.encode_name != field.name
+_COUNTS = (
+    *("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount"),
+    *("cachedContentTokenCount", "toolUsePromptTokenCount"),
+)
+_OWN_FIELDS = frozenset(("candidates", "promptFeedback", "usageMetadata", "prompt_feedback"))
+_READ_CANDIDATE_FIELDS = frozenset(("content", "index", "finishReason"))
+_NOT_PROVIDER_FIELDS = _READ_CANDIDATE_FIELDS | {
+    *("candidates", "usageMetadata", "responseId", "modelVersion", "createTime", "error", "logprobsResult"),
+    # These have notes of their own.
+    *("groundingMetadata", "citationMetadata", "urlContextMetadata", "finishMessage", "continuationToken"),
+    # google-genai adds these.
+    *("sdkHttpResponse", "automaticFunctionCallingHistory", "parsed"),
 }
 
 
@@ -105,20 +55,16 @@ class GeminiReader(Reader):
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
-        self._choice = options.choice
-        # The text and the thought that the next unsigned fragment would join. At most one is set.
-        self._text_lane: GrowingDraft | None = None
-        self._thought_lane: GrowingDraft | None = None
-        self._text: TextDraft | None = None  # Stays open until the next, since grounding comes last.
-        self._cited: set[Citation] = set()
-        self._call: CallDraft | None = None
-        self._arguments = PartialArgs()
-        self._usage = _NO_USAGE
-        self._earlier_usage = Usage()  # What responses before a continuation used.
+        self._parts = PartReader(builder)
+        self._candidates = ChoicePicker(builder, options.choice, _outline, self._read_candidate)
+        self._is_identified = False
+        self._usage: Json = {}
+        self._usage_payload: bytes | None = None  # A later chunk with counts, which the shortcut has left unparsed.
+        self._earlier_usage: Usage | None = None  # What responses before a continuation used.
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        return "candidates" in event or "promptFeedback" in event or "usageMetadata" in event
+        return not _OWN_FIELDS.isdisjoint(event)
 
     @staticmethod
     def recognises_error(event: Json) -> bool:
@@ -126,148 +72,137 @@ class GeminiReader(Reader):
 
     def read_delta(self, payload: bytes) -> Delta | None:
         try:
-            response = _decode_response(payload)
+            response = decode_response(payload)
+            if not self._is_identified and self._identifies(payload):
+                return None
         except NOT_A_DELTA:
             return None
         (candidate,) = response.candidates
         (part,) = candidate.content.parts
-        if candidate.index != self._choice:
+        if candidate.index != self._candidates.plain_index:
             return None
         if part.function_call is not None:
             delta = None if part.text else self._read_argument(part.function_call)
         else:
-            draft = self._thought_lane if part.thought else self._text_lane
-            delta = draft.grow(part.text) if draft is not None and part.text else None
-        if delta is not None and response.usage_metadata is not None and response.usage_metadata != _NO_USAGE:
-            self._usage = response.usage_metadata
+            draft = self._parts.growing_thought if part.thought else self._parts.growing_text
+            if draft is None or not part.text:
+                return None
+            draft.pieces.append(part.text)  # This is `draft.grow`, inlined.
+            delta = draft.delta(draft.index, part.text)
+        if delta is not None and response.usage_metadata is not None and response.usage_metadata != NO_COUNTS:
+            self._usage_payload = payload
         return delta
 
-    def _read_argument(self, call: _FunctionCall) -> Delta | None:
-        (argument,) = call.partial_args
-        continues = call.will_continue and argument.will_continue and argument.json_path == self._arguments.open_path
-        if self._call is None or not continues or not argument.string_value:
+    def _identifies(self, payload: bytes) -> bool:
+        named, builder = decode_identity(payload), self.builder
+        is_new = (named.response_id and not builder.id) or (named.model_version and not builder.model)
+        return bool(is_new) or b'"response_id"' in payload or b'"model_version"' in payload
+
+    def _read_argument(self, call: FunctionCall) -> Delta | None:
+        (argument,), calls = call.partial_args, self._parts.calls
+        continues = call.will_continue and argument.will_continue and argument.json_path == calls.arguments.open_path
+        if calls.streaming is None or not continues or not argument.string_value:
             return None
-        self._arguments.pieces.append(argument.string_value)
-        return self._call.grow(jsontext.dump(argument.string_value)[1:-1])
+        calls.arguments.pieces.append(argument.string_value)
+        return calls.streaming.grow(jsontext.dump(argument.string_value)[1:-1])
 
     def read(self, event: Json) -> None:
-        self.builder.identify(optional_str(event, "responseId"), optional_str(event, "modelVersion"))
-        for candidate in mappings(event, "candidates"):
-            if (optional_int(candidate, "index") or 0) == self._choice:
-                self._read_candidate(candidate)
-        counts = mapping(event, "usageMetadata")
-        usage = _Usage(*(optional_int(counts, name) for name in _Usage.__struct_encode_fields__))
-        if usage != _NO_USAGE:
-            self._usage = usage
-        if dig(event, "promptFeedback", "blockReason"):
-            self.builder.stop(optional_str(event, "promptFeedback", "blockReason") or "BLOCKED", "refusal")
+        event, builder = with_known_names(event), self.builder
+        if not self._is_identified:
+            builder.identify(optional_str(event, "responseId"), optional_str(event, "modelVersion"))
+            self._is_identified = bool(builder.id and builder.model)
+        candidates = [with_known_names(candidate) for candidate in one_or_more(event, "candidates")]
+        self._candidates.take(candidates)
+        self._take_usage(mapping(event, "usageMetadata"))
+        # The shortcut sees no other field of a chunk that is only a delta, so none is kept from one.
+        is_delta = len(candidates) == 1 and not (candidates[0].get("finishReason") or event.get("promptFeedback"))
+        if not is_delta and self.recognises(event):
+            self._keep_fields(event, _NOT_PROVIDER_FIELDS)
+        if not candidates:
+            self._skip(event)
+        if blocked := dig(event, "promptFeedback", "blockReason"):
+            reason = blocked if type(blocked) is str else "BLOCKED"
+            if not reason.endswith("UNSPECIFIED"):
+                builder.stop(reason, "refusal")
+
+    def flush(self) -> None:
+        self._candidates.release(at_end_marker=False)
+        self._parts.flush()
 
     def read_eof(self) -> None:
+        self._candidates.release(at_end_marker=False)
         if self.builder.raw_stop_reason:
-            if self._call is not None:
-                self.builder.finish(self._call, "cut")
-            self.builder.complete()
+            if (call := self._parts.calls.streaming) is not None:
+                self.builder.finish(call, "cut")
+            self._complete()
 
     def usage(self) -> Usage:
-        usage, earlier = self._usage, self._earlier_usage
-        return Usage(
-            total(usage.prompt_token_count, usage.tool_use_prompt_token_count, earlier.input_tokens),
-            total(usage.candidates_token_count, usage.thoughts_token_count, earlier.output_tokens),
-            total(usage.cached_content_token_count, earlier.cache_read_tokens),
-            None,
-            total(usage.thoughts_token_count, earlier.reasoning_tokens),
-        )
+        if (payload := self._usage_payload) is not None:
+            with suppress(BadInput, jsontext.NotJson):
+                self._take_usage(with_known_names(jsontext.parse(payload, {}))["usageMetadata"])
+        prompt, answer, thoughts, cached, tools = [optional_int(self._usage, name) for name in _COUNTS]
+        # Gemini leaves out a count that is zero.
+        zero = 0 if self._usage else None
+        usage = Usage(total(prompt, tools, zero), total(answer, thoughts, zero), cached, None, thoughts)
+        return usage if self._earlier_usage is None else self._earlier_usage + usage
+
+    def _take_usage(self, counts: Json) -> None:
+        """Counts are cumulative. Vertex sends none until the end, and gateways may send zeros after the real ones."""
+        if counts.get("prompt_token_count") is not None:
+            counts = in_camel_case(counts)
+        if any(map(counts.get, _COUNTS)):
+            self._usage = self.notes.response["usageMetadata"] = counts
+            self._usage_payload = None
 
     def _read_candidate(self, candidate: Json) -> None:
-        parts = mappings(mapping(candidate, "content"), "parts")
-        if parts and self.builder.raw_stop_reason == "CONTINUATION":
+        parts = one_or_more(content := mapping(candidate, "content"), "parts")
+        if parts and self.builder.stop_reason == "pause":
             # The SDK has asked for the rest by itself, so the turn is unfinished again.
             self.builder.stop(None, None)
-            self.notes.continuation_token = None
-            self._earlier_usage, self._usage = self.usage(), _NO_USAGE
-        for part in parts:
-            self._read_part(part)
-        for key in candidate.keys() & _CANDIDATE_EXTRAS:
-            if candidate[key]:
-                setattr(self.notes, _CANDIDATE_EXTRAS[key], candidate[key])
-        self._cite(candidate)
-        number = optional_int(candidate, "finishReason")
-        finish = _NUMBERED_FINISHES.get(number, str(number)) if number else optional_str(candidate, "finishReason")
-        if finish != "FINISH_REASON_UNSPECIFIED":
-            self._stop(finish)
-        if finish == "CONTINUATION":
-            self._end_run()
+            self._earlier_usage, self._usage = self.usage(), {}
+        has_extras = not candidate.keys() <= _READ_CANDIDATE_FIELDS
+        self._parts.read(parts, has_sources=has_extras and self._read_sources(candidate))
+        if not parts:
+            self._skip([content, {key: candidate.get(key) for key in ("text", "message", "delta", "parts")}])
+        if has_extras:
+            self._read_extras(candidate)
+        if finish := _finish_of(candidate):
+            self._stop(finish, optional_str(candidate, "finishMessage"))
+            self._keep_fields(candidate, _NOT_PROVIDER_FIELDS)
+            if self.builder.stop_reason == "pause":
+                self._parts.end_run()
+            else:
+                self.notes.continuation_token = self.notes.checkpoint = None
 
-    def _read_part(self, part: Json) -> None:
-        fields, signature = split_signature(part)
-        if "functionCall" in fields:
-            self._read_function_call(fields, signature)
-        elif string(fields, "text") and "toolCall" not in fields and "executableCode" not in fields:
-            self._read_text(fields, signature)
-        else:
-            for whole, notes in parts_of(fields, signature, self.builder.provider, self.builder.derive_id):
-                self._end_run()
-                self.builder.finish(open_part(self.builder, whole, notes))
+    def _read_sources(self, candidate: Json) -> bool:
+        metadata, recitation = candidate.get("groundingMetadata"), candidate.get("citationMetadata")
+        if not (metadata or recitation):
+            return False
+        grounding = self._parts.grounding = self._parts.grounding or Grounding()
+        grounding.add(metadata, recitation)
+        self.notes.grounding_metadata = grounding.metadata or None
+        self.notes.citation_metadata = grounding.recitation or None
+        return True
 
-    def _end_run(self) -> None:
-        """The next fragment of text or thought will start a new part."""
-        if self._thought_lane is not None:
-            self.builder.finish(self._thought_lane)
-        self._text_lane = self._thought_lane = None
+    def _read_extras(self, candidate: Json) -> None:
+        notes = self.notes
+        notes.url_context_metadata = candidate.get("urlContextMetadata") or notes.url_context_metadata
+        notes.finish_message = candidate.get("finishMessage") or notes.finish_message
+        if (token := candidate.get("continuationToken")) and token != notes.continuation_token:
+            notes.continuation_token, notes.checkpoint = token, self._parts.text_length()
 
-    def _sign(self, signature: str | None, bound_to: str | None = None) -> None:
-        self._end_run()
-        if signature:
-            self.builder.finish(self.builder.open_reasoning(signature=signature, bound_to=bound_to))
 
-    def _read_text(self, part: Json, signature: str | None) -> None:
-        is_thought = bool(part.get("thought"))
-        rest = extras(part, ("text", "thought"))
-        draft = None if signature else self._thought_lane if is_thought else self._text_lane
-        if draft is None and is_thought:
-            self._end_run()
-            draft = self._thought_lane = self.builder.open_reasoning(signature=signature, is_summary=True)
-        elif draft is None:
-            self._sign(signature)
-            if self._text is not None:
-                self.builder.finish(self._text)
-            draft = self._text_lane = self._text = self.builder.open_text()
-        draft.notes.part |= rest
-        self.builder.append(draft, part["text"])
-        if signature:
-            self._end_run()  # A signed part is never merged with another.
+def _finish_of(candidate: Json) -> str | None:
+    if not (finish := candidate.get("finishReason")):
+        return None
+    if type(finish) is str:
+        return finish if finish in _STOP_REASONS or is_finish(finish) else None
+    number = optional_int(finish)
+    return _NUMBERED_FINISHES.get(number, str(number)) if number else None
 
-    def _read_function_call(self, part: Json, signature: str | None) -> None:
-        builder, fields = self.builder, mapping(part, "functionCall")
-        if string(fields, "name"):
-            if self._call is not None:
-                self.builder.finish(self._call, "cut")  # It never got its closing part.
-            started, notes = call_of(part, builder.derive_id)
-            notes.signed = bool(signature)
-            self._sign(signature, started.id)
-            self._call = open_call(builder, started.id, started.name, notes=notes)
-            self._arguments = PartialArgs()
-        elif self._call is not None and signature:
-            self._sign(signature, self._call.part.id)
-            self._call.notes.signed = True
-        call = self._call
-        if call is None:
-            return
-        builder.append(call, arguments_text(fields.get("args")))
-        for argument in mappings(fields, "partialArgs"):
-            builder.append(call, self._arguments.add(argument))
-        if not fields.get("willContinue"):
-            self._finish_call(call)
 
-    def _finish_call(self, call: CallDraft) -> None:
-        self.builder.rewrite(call, self._arguments.text() or call.text())
-        self.builder.finish(call)
-        self._call = None
-
-    def _cite(self, candidate: Json) -> None:
-        if self._text is None or not self._text.is_open:
-            return
-        for citation in citations_of(candidate):
-            if citation not in self._cited and (citation.url or citation.title):
-                self._cited.add(citation)
-                self._text.citations.append(citation)
+def _outline(candidate: Json) -> Outline:
+    parts = [with_known_names(part) for part in list_at(candidate.get("content"), "parts") if type(part) is dict]
+    calls = [part for part in parts if part.get("functionCall")]
+    # Any chunk may name the role, so that tells nothing.
+    return Outline(len(calls) < len(parts), bool(calls), role=True, finish=_finish_of(candidate) is not None)

@@ -15,7 +15,8 @@ class PartNotes(BasePartNotes, kw_only=True):
     joins: bool = False
     # On a thought: its content that is not text.
     summary: list[dict[str, Any]] = []
-    # A signature on any step but a thought is a `Reasoning` with a number in `rides`, and its step has it in `signed`.
+    # A signature on any step but a thought is a `Reasoning` of its own. One number ties the two together: the
+    # signature has it in `rides`, and its step in `signed`.
     rides: int = 0
     signed: int = 0
 

@@ -9,10 +9,12 @@ from ...assembly.drafts import CallDraft, GrowingDraft
 from ...model.events import Delta
 from ...model.turns import StopReason, Usage
 from ..base.failures import provider_failure
-from ..base.fields import Json, dig, mapping, mappings, optional_int, optional_str, total
+from ..base.fields import Json, dig, extras, has_value, mapping, mappings, optional_int, optional_str, total
+from ..base.finishes import failure_of
 from ..base.reader import NOT_A_DELTA, Reader, ReadOptions
 from .notes import PartNotes, TurnNotes
-from .steps import StepReader, kind_of_step, reader_for_step
+from .step_reader import StepReader
+from .steps import kind_of_step, reader_for_step
 
 
 class _Text(msgspec.Struct, gc=False, forbid_unknown_fields=True, tag="text"):
@@ -31,8 +33,11 @@ class _StepDelta(msgspec.Struct, gc=False):
     event_type: str
     index: int
     delta: _Text | _Arguments | _Summary
+    event_id: str | None = None
     metadata: None = None
     error: None = None
+    object: None = None
+    type: None = None
 
 
 _decode_delta = msgspec.json.Decoder(_StepDelta).decode
@@ -43,7 +48,19 @@ _STOP_REASONS: dict[str, StopReason] = {
     "incomplete": "length",
     "budget_exceeded": "length",
 }
-_FAILED = ("failed", "cancelled")
+_ANSWER_STEPS = ("model_output", "text", "function_call")
+_RUNNING = ("in_progress", "queued")
+_NOT_PROVIDER_FIELDS = frozenset(
+    (
+        *("id", "object", "model", "agent", "role", "status", "created", "updated", "steps", "outputs", "usage"),
+        *("error", "errors", "continuation_token", "environment_id", "sdk_http_response", "continuation_ids"),
+        # Echoes of the request, and the SDK's copies of the output.
+        *("input", "system_instruction", "tools", "generation_config", "agent_config", "previous_interaction_id"),
+        *("response_format", "response_mime_type", "response_modalities", "store", "background", "environment"),
+        *("webhook_config", "safety_settings", "labels", "cached_content"),
+        *("output_text", "output_image", "output_audio", "output_video"),
+    )
+)
 
 
 class InteractionsReader(Reader):
@@ -54,12 +71,17 @@ class InteractionsReader(Reader):
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
         self._steps: dict[int | None, StepReader] = {}
+        self._calls_under_way: dict[int | None, StepReader] = {}  # Those whose index another step has taken.
         self._latest: StepReader | None = None  # Of this request: an SDK continues a long answer in further ones.
         self._calls: dict[str, CallDraft] = {}
         self._status: str | None = None
         self._step_error: Any = None
         self._usage: Json = {}
-        self._earlier_usage = Usage()
+        self._earlier_usage: Usage | None = None
+        self._event_ids: list[str] = []
+        self._ids_before_resume: set[str] = set()
+        # The events of steps since the last one with an id. A resumed stream brings them again.
+        self._events_past_position = self._events_to_skip = 0
 
     @staticmethod
     def recognises(event: Json) -> bool:
@@ -75,13 +97,27 @@ class InteractionsReader(Reader):
         if step is None or step is not self._latest or event.event_type != "step.delta":
             return None
         draft: GrowingDraft | None
-        if isinstance(delta, _Summary):
+        if type(delta) is _Text:
+            draft, text = step.text, delta.text
+        elif isinstance(delta, _Summary):
             draft, text = step.summary, delta.content.text
         else:
-            draft, text = step.text if isinstance(delta, _Text) else step.call, delta.text
-        return draft.grow(text) if draft is not None and text else None
+            draft, text = step.call, delta.text
+        if draft is None or not text:
+            return None
+        if self.resumed and (self._events_to_skip or event.event_id in self._ids_before_resume):
+            return None
+        if event.event_id:
+            self.position, self._events_past_position = event.event_id, 0
+            self._event_ids.append(event.event_id)
+        elif self.position:
+            self._events_past_position += 1
+        draft.pieces.append(text)  # This is `draft.grow`, inlined.
+        return draft.delta(draft.index, text)
 
     def read(self, event: Json) -> None:
+        if self._is_repeat(event):
+            return
         index = optional_int(event, "index")
         match event.get("event_type"):
             case "step.delta" | "content.delta":
@@ -102,89 +138,123 @@ class InteractionsReader(Reader):
             case None if _is_body(event):
                 self._start_request(event)
                 self._end_request(event)
+            case _:
+                self._skip(event)
+
+    def resume(self) -> None:
+        super().resume()
+        self._ids_before_resume.update(self._event_ids)
+        self._event_ids.clear()
+        self._events_to_skip = self._events_past_position
+
+    def _is_repeat(self, event: Json) -> bool:
+        """Whether the event came before the stream was resumed. If not, the position moves past it."""
+        if event_id := optional_str(event, "event_id"):
+            if event_id in self._ids_before_resume:
+                return True
+            self.position, self._events_past_position, self._events_to_skip = event_id, 0, 0
+            self._event_ids.append(event_id)
+        elif "index" in event:
+            if self._events_to_skip:
+                self._events_to_skip -= 1
+                return True
+            self._events_past_position += 1
+        return False
 
     def flush(self) -> None:
         if self._latest is not None:
-            self._latest.announce()
+            self._latest.start_part()
 
     def read_eof(self) -> None:
-        if self._status in _FAILED:
+        if self._status and failure_of(self._status):
             self._fail({})
         elif self.builder.stop_reason == "pause":
-            self._stop_steps(calls="cut")
-            self.builder.complete()
+            self._stop_steps(cut_calls=True)
+            self._complete()
 
     def usage(self) -> Usage:
-        usage, earlier = self._usage, self._earlier_usage
-        thought = optional_int(usage, "total_thought_tokens")
-        return Usage(
-            total(
-                optional_int(usage, "total_input_tokens"),
-                optional_int(usage, "total_tool_use_tokens"),
-                earlier.input_tokens,
-            ),
-            total(optional_int(usage, "total_output_tokens"), thought, earlier.output_tokens),
-            total(optional_int(usage, "total_cached_tokens"), earlier.cache_read_tokens),
+        counts = self._usage
+        sent, thought = optional_int(counts, "total_input_tokens"), optional_int(counts, "total_thought_tokens")
+        zero = None if sent is None else 0  # Gemini leaves out a count that is zero.
+        usage = Usage(
+            total(sent, optional_int(counts, "total_tool_use_tokens")),
+            total(optional_int(counts, "total_output_tokens"), thought, zero),
+            optional_int(counts, "total_cached_tokens"),
             None,
-            total(thought, earlier.reasoning_tokens),
+            thought,
         )
+        return usage if self._earlier_usage is None else self._earlier_usage + usage
 
     # The interaction
 
     def _start_request(self, interaction: Json) -> None:
         """Each request of a continued answer has its own id and usage, and numbers its steps from 0."""
-        self._stop_steps(calls="cut")
+        id = optional_str(interaction, "id")
+        if id and id == self.builder.id and self.builder.stop_reason is None and self.resumed:
+            return  # A resumed stream may open as a new one does.
+        self._stop_steps(cut_calls=True)
         self._latest = None
-        self._earlier_usage, self._usage = self.usage(), {}
+        if self._usage:
+            self._earlier_usage, self._usage = self.usage(), {}
         self.builder.stop(None, None)
         # The last id is the one that `previous_interaction_id` needs.
-        self.builder.id = optional_str(interaction, "id") or self.builder.id
+        self.builder.id = id or self.builder.id
         self.builder.identify(None, optional_str(interaction, "model") or optional_str(interaction, "agent"))
         self._update(interaction)
 
     def _update(self, fields: Json) -> None:
-        self._status = optional_str(fields, "status")
+        status = optional_str(fields, "status")
+        self._status = status or (self._status if self._status and failure_of(self._status) else None)
         self._take_usage(fields.get("usage"))
         self.notes.continuation_token = fields.get("continuation_token") or self.notes.continuation_token
         self.notes.environment_id = fields.get("environment_id") or self.notes.environment_id
 
     def _take_usage(self, usage: Any) -> None:
         if usage and type(usage) is dict:
-            self._usage = usage
+            # google-genai adds this count, and the turn should be the same from any source.
+            self._usage = self.notes.response["usage"] = extras(usage, ("initial_input_tokens",))
 
     def _end_request(self, interaction: Json) -> None:
         self.builder.identify(
             optional_str(interaction, "id"), optional_str(interaction, "model") or optional_str(interaction, "agent")
         )
-        if self._latest is None:  # Otherwise the deltas are the record.
-            for step in mappings(interaction, "steps") or mappings(interaction, "outputs"):
-                self._start_step(None, step)
-                self._stop_step(None)
+        steps = mappings(interaction, "steps") or mappings(interaction, "outputs")
+        if steps and self._latest is not None:
+            # The deltas are the record, unless none of them held the answer.
+            self.flush()
+            steps = [] if self.builder.has_answer() else [step for step in steps if step.get("type") in _ANSWER_STEPS]
+        for step in steps:
+            self._start_step(None, step)
+            self._stop_step(None)
         self.flush()
         self.notes.continuation_token = None
         self._update(interaction)
-        if self._status in ("in_progress", "queued"):
+        self._keep_fields(interaction, _NOT_PROVIDER_FIELDS)
+        if self._status in _RUNNING:
             return
         self._stop(self._status)
-        if self._status in _FAILED:
+        if self._failure is not None or (self._step_error and not self.builder.has_answer()):
             self._fail(interaction)
-        elif self._status != "requires_continuation":
-            self._stop_steps(calls="open")
+        elif self._status == "requires_continuation":
+            self.position = None  # This request is over, so there is nothing to fetch again.
+        else:
+            self._stop_steps(cut_calls=False)
             self._end()
 
     def _fail(self, interaction: Json) -> None:
         errors = interaction.get("errors")
         error = interaction.get("error") or (errors[0] if type(errors) is list and errors else self._step_error)
         self.flush()
-        error = error or {"code": self._status, "message": f"the interaction's status is {self._status}"}
-        self.builder.fail(provider_failure(error))
+        unexplained = failure_of(self._status or "", f"the interaction's status is {self._status}")
+        self.builder.fail(provider_failure(error) if error or unexplained is None else unexplained)
 
     # Steps
 
-    def _start_step(self, index: int | None, fields: Json) -> StepReader:
+    def _start_step(self, index: int | None, fields: Json, *, keep_call: bool = False) -> StepReader:
         self.flush()
-        self._stop_step(index)
-        self._step_error = fields.get("error") or self._step_error
+        self._stop_step(index, keep_call=keep_call)
+        if has_value(fields.get("error")) and fields.get("type") == "model_output":
+            self._step_error = fields["error"]
         step = self._steps[index] = self._latest = reader_for_step(self.builder, fields, self._calls)
         return step
 
@@ -192,27 +262,41 @@ class InteractionsReader(Reader):
         step, kind = self._steps.get(index), kind_of_step(delta)
         if step is not self._latest:
             self.flush()
-        if step is None or not step.takes(kind):
-            if not delta:
-                return
-            step = self._start_step(index, {"type": kind})
-        step.read(delta)
+        if step is not None and step.takes(delta):
+            step.read(delta)
+        elif delta.get("type") == "arguments_delta" and (call := self._call_for(index)) is not None:
+            call.read(delta)
+        elif delta:
+            if step is not None and step.call is not None and kind != "function_call":
+                # Prose in a call's step: the call's arguments may go on after it.
+                if (earlier := self._calls_under_way.pop(index, None)) is not None:
+                    earlier.stop()
+                self._calls_under_way[index] = self._steps.pop(index)
+            self._start_step(index, {"type": kind}, keep_call=True).read(delta)
 
-    def _stop_step(self, index: int | None, thought_tokens: int | None = None) -> None:
+    def _call_for(self, index: int | None) -> StepReader | None:
+        """The call that arguments belong to, when the step at their index is not one."""
+        latest = self._latest
+        return self._calls_under_way.get(index) or (latest if latest and latest.call and latest.call.is_open else None)
+
+    def _stop_step(self, index: int | None, thought_tokens: int | None = None, *, keep_call: bool = False) -> None:
         if (step := self._steps.pop(index, None)) is not None:
             if step.summary is not None and thought_tokens is not None:
                 step.summary.update(tokens=thought_tokens)
             step.stop()
+        if not keep_call and (call := self._calls_under_way.pop(index, None)) is not None:
+            call.stop()
 
-    def _stop_steps(self, *, calls: str) -> None:
-        """Ends steps that never stopped. A call with no arguments yet is `"cut"`, or left `"open"` for the builder."""
-        for step in self._steps.values():
-            step.announce()
+    def _stop_steps(self, *, cut_calls: bool) -> None:
+        """Ends steps that never stopped. A call with no arguments yet is cut, or else left to the builder."""
+        for step in (*self._calls_under_way.values(), *self._steps.values()):
+            step.start_part()
             if step.call is None or step.has_arguments():
                 step.stop()
-            elif calls == "cut":
+            elif cut_calls:
                 self.builder.finish(step.call, "cut")
         self._steps.clear()
+        self._calls_under_way.clear()
 
 
 def _is_body(event: Json) -> bool:
