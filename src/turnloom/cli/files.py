@@ -16,12 +16,16 @@ from ..model.errors import StorageError, TurnloomError
 from ..model.turns import Turn
 from ..recording import jsonl
 from ..recording.entries import Chunk, End, Entry, Header
+from ..recording.other_tools import is_curl_log, reject_other_formats, response_in_curl_log
 from .view import is_blank
 
 _BLOCK = 64 * 1024
 _HISTORY_START = re.compile(rb'\{\s*"format"\s*:\s*"turnloom\.history"')
 # A recording's header is shorter than this, so a longer first line need not be waited for.
 _LONGEST_HEADER = 4096
+# This much tells another tool's format from a stream, unless a stream has shown itself sooner.
+_SHORT_START = 128
+_STREAM_START = re.compile(rb"\A(?:data:|event:|id:|retry:|:|\[|HTTP/|\x00)")
 
 
 class Input:
@@ -54,7 +58,9 @@ class Input:
         if self.is_recording:
             header, entries = jsonl.read(blocks)
         else:
-            header, entries = Header(), chain[Entry]((Chunk(0, block) for block in blocks), [End(0)])
+            reject_other_formats(content := jsonl.without_preamble(self._start[: _BLOCK + _LONGEST_HEADER]))
+            body = response_in_curl_log(blocks) if is_curl_log(content) else blocks
+            header, entries = Header(), chain[Entry]((Chunk(0, block) for block in body), [End(0)])
         options = {"wire": given.source_wire, "provider": given.source_provider}
         options |= {"choice": given.choice, "think_tags": given.think_tags}
         return replace(header, **{key: value for key, value in options.items() if value is not None}), entries
@@ -96,5 +102,7 @@ def _tells_enough(start: bytes) -> bool:
     content = jsonl.without_preamble(start)
     if len(start) > _LONGEST_HEADER and (content or len(start) > _BLOCK):
         return True
-    # Fewer than three bytes may be the start of a BOM.
-    return b"\n" in content if content.startswith(b"{") else len(content) >= 3
+    if content.startswith(b"{"):
+        # A first line that is only a brace says nothing yet.
+        return b"\n" in content and (content[1:2] == b'"' or len(content) > _SHORT_START)
+    return bool(_STREAM_START.search(content)) or len(content) > _SHORT_START

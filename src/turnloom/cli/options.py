@@ -1,10 +1,12 @@
 """Argument types, and the options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
+from ..model.errors import MisuseError
+from ..wires.base.reader import checked_think_tags
 from ..wires.table import WIRES
 from .output import tell
 
@@ -15,6 +17,14 @@ class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         tell(f"{message} (see {self.prog} --help)")
         self.exit(2)
+
+
+class _TagPair(Action):
+    def __call__(self, parser: ArgumentParser, given: Namespace, values: Any, flag: str | None = None) -> None:
+        try:
+            setattr(given, self.dest, checked_think_tags(values))
+        except MisuseError as error:
+            raise ArgumentError(self, str(error)) from None
 
 
 def number(kind: type[_N], lowest: int = 0, highest: float = float("inf")) -> Callable[[str], _N]:
@@ -53,6 +63,14 @@ def add_reading(parser: ArgumentParser, wire_flag: str, provider_flag: str) -> N
         action="store_const",
         const="open",
         help="the same, where the chat template has supplied the opening tag",
+    )
+    tags.add_argument(
+        "--think-tag-pair",
+        dest="think_tags",
+        nargs=2,
+        action=_TagPair,
+        metavar=("OPEN", "CLOSE"),
+        help="the same, with other tags, such as '<thought>' '</thought>'",
     )
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..model.storage import loads
 from ..model.turns import Message, Turn
-from ..recording.entries import Rerun
+from ..recording.entries import RecordingAssembler
 from ..replay.bodies import is_request
 from ..replay.parse import parse_request
 from ..replay.render import render
@@ -59,11 +59,11 @@ def run(given: Namespace) -> int:
 
 def _turn_in(source: Input, given: Namespace) -> list[Message | Turn]:
     header, entries = source.entries(given)
-    rerun = Rerun(header)
+    assembly = RecordingAssembler(header)
     for entry in entries:
-        rerun.take(entry)
-    rerun.close()
-    turn = rerun.assembler.turn
+        assembly.take(entry)
+    assembly.close()
+    turn = assembly.assembler.turn
     # A cut turn is for `render` to repair, but one with no parts, or from a damaged file, is a mistake to point out.
     if not turn.parts or (turn.error is not None and turn.error.kind in ("unreadable", "limit")):
         require_complete(turn)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..assembler import Assembler
 from ..model.errors import Failure, StorageError
-from ..recording.entries import Entry, Rerun
+from ..recording.entries import Entry, RecordingAssembler
 from ..recording.pacing import Pacer
 from . import options
 from .files import Input, naming, require_complete
@@ -33,11 +33,11 @@ def run(given: Namespace) -> int:
         if source.starts_as_history():
             raise StorageError("this is a stored history, not a stream: turnloom render reads those")
         header, entries = source.entries(given)
-        rerun, timeline = Rerun(header), Timeline()
-        view, usual_speed = (View(), 0) if given.json else _view_for_output(rerun.assembler)
+        assembly, timeline = RecordingAssembler(header), Timeline()
+        view, usual_speed = (View(), 0) if given.json else _view_for_output(assembly.assembler)
         speed = usual_speed if given.speed is None else given.speed
-        interrupted = _play(entries, Pacer(speed), rerun, view, timeline)
-        turn = rerun.assembler.turn
+        interrupted = _play(entries, Pacer(speed), assembly, view, timeline)
+        turn = assembly.assembler.turn
         view.finish(turn, timeline if source.is_recording else None)
         sys.stdout.flush()
         if interrupted is not None:
@@ -58,7 +58,9 @@ def _view_for_output(assembler: Assembler) -> tuple[View, int]:
     return PlainView(), 0
 
 
-def _play(entries: Iterable[Entry], pacer: Pacer, rerun: Rerun, view: View, timeline: Timeline) -> BaseException | None:
+def _play(
+    entries: Iterable[Entry], pacer: Pacer, assembly: RecordingAssembler, view: View, timeline: Timeline
+) -> BaseException | None:
     """Ends the turn whatever happens, so that what has arrived is shown. Returns what stopped the reading, if any."""
     stopped_by: BaseException | None = None
     failure = None
@@ -68,16 +70,16 @@ def _play(entries: Iterable[Entry], pacer: Pacer, rerun: Rerun, view: View, time
                 if wait := pacer.wait_before(entry):
                     time.sleep(wait)
                 with uninterrupted, view.lock:
-                    events = rerun.take(entry)
+                    events = assembly.take(entry)
                     view.take(events)
                     timeline.note(entry.time, events)
-                if rerun.assembler.stopped:
+                if assembly.assembler.stopped:
                     break
     except KeyboardInterrupt as error:
         stopped_by, failure = error, _INTERRUPTED
     except StorageError as error:
         stopped_by, failure = error, Failure("unreadable", str(error))
-    events = rerun.close(failure)
+    events = assembly.close(failure)
     view.take(events)
     timeline.note(timeline.end, events)
     return stopped_by

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from ..assembler import Assembler
 from ..model.errors import Failure
@@ -11,7 +12,7 @@ from ..model.events import Event
 from ..model.limits import Limits
 from ..model.masking import Masked
 from ..wires.base.failures import http_failure
-from ..wires.base.reader import ThinkTags
+from ..wires.base.reader import ThinkTags, checked_think_tags
 
 MAX_ERROR_BODY = 64 * 1024
 NO_END = Failure("cut", "the recording stops before its stream ended", retryable=True)
@@ -28,6 +29,9 @@ class Header(Masked, frozen=True, kw_only=True):
     choice: Annotated[int, Meta(ge=0)] = 0
     think_tags: ThinkTags = False
     limits: Limits | None = None
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "think_tags", checked_think_tags(self.think_tags))
 
 
 class Chunk(Masked, frozen=True, gc=False):
@@ -73,18 +77,18 @@ def assembler_for(header: Header) -> Assembler:
     )
 
 
-class Rerun:
+class RecordingAssembler:
     """Assembles a recording, an entry at a time."""
 
     def __init__(self, header: Header) -> None:
         self.assembler = assembler_for(header)
-        self._refused_with = header.status if is_http_error(header.status) else None
+        self._error_status = header.status if is_http_error(header.status) else None
         self._error_body = bytearray()
         self._error: Failure | None = NO_END
 
     def take(self, entry: Entry) -> list[Event]:
         if isinstance(entry, Chunk):
-            if self._refused_with is None:
+            if self._error_status is None:
                 return self.assembler.push(entry.data) if entry.framed else self.assembler.feed(entry.data)
             if len(self._error_body) <= MAX_ERROR_BODY:
                 self._error_body += entry.data
@@ -96,6 +100,6 @@ class Rerun:
 
     def close(self, error: Failure | None = None) -> list[Event]:
         """Ends the turn as the recording does, or with `error` if the rest could not be read."""
-        if self._refused_with is not None and self._error in (None, NO_END):
-            self._error = http_failure(self._refused_with, bytes(self._error_body))
+        if self._error_status is not None and self._error in (None, NO_END):
+            self._error = http_failure(self._error_status, bytes(self._error_body))
         return self.assembler.close(error or self._error)

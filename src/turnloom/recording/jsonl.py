@@ -105,7 +105,7 @@ def read(blocks: Iterable[bytes]) -> tuple[Header, Iterator[Entry]]:
 
 
 def within_limit(blocks: Iterable[bytes], known_size: int = 0) -> Iterator[bytes]:
-    """The blocks of a file. One that is too large is refused before it is read, if its size is known."""
+    """The blocks of a file. One that is too large is rejected before it is read, if its size is known."""
     size = 0
     for block in blocks:
         size += len(block)

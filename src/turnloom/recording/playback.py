@@ -13,7 +13,7 @@ from ..model.errors import Failure, MisuseError, TurnloomError
 from ..model.limits import MIB
 from ..model.turns import Turn
 from . import jsonl, raw
-from .entries import Chunk, End, Entry, Header, Rerun, Resumed, Stall, is_http_error
+from .entries import Chunk, End, Entry, Header, RecordingAssembler, Resumed, Stall, is_http_error
 from .pacing import Pacer, checked_speed
 from .spelling import end_of_events, framing_of, spell_error, spell_event
 
@@ -82,11 +82,11 @@ class Recording(Header, frozen=True, kw_only=True):
 
     def assemble(self) -> Turn:
         """The private turn, equal to the one that the live stream had."""
-        rerun = Rerun(self)
+        assembly = RecordingAssembler(self)
         for entry in self.entries:
-            rerun.take(entry)
-        rerun.close()
-        return rerun.assembler.turn
+            assembly.take(entry)
+        assembly.close()
+        return assembly.assembler.turn
 
     def play(self, speed: float | None = 1.0, *, timeout: float | None = None) -> Iterator[bytes]:
         """The chunks, at a multiple of the recorded speed, or with `None` at once.

@@ -7,11 +7,19 @@ from ..framing.detection import FramingDetector
 from ..framing.json_values import JsonValuesFramer
 from ..model.errors import BadInput, StorageError
 from .entries import Chunk
+from .jsonl import without_preamble
+from .other_tools import is_curl_log, reject_other_formats, response_in_curl_log
 from .spelling import SSE, SSE_EVENT_END, framing_of
+
+_LOOKAHEAD = 64 * 1024
 
 
 def chunks_of(saved: bytes) -> tuple[list[Chunk], int | None]:
-    """One chunk an event, and the status if `curl -i` left it above the body."""
+    """One chunk an event, and the status if `curl -i` or `curl -v` left it above the body."""
+    start = without_preamble(saved[:_LOOKAHEAD])
+    reject_other_formats(start)
+    if is_curl_log(start):
+        saved = b"".join(response_in_curl_log([saved]))
     detector = FramingDetector(len(saved))
     try:
         opened = detector.feed(saved, last=True)
