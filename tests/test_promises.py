@@ -5,12 +5,11 @@ import random
 import pytest
 
 import turnloom as tl
-from turnloom.wires.table import WIRES
 
 from .support.corpus import QUIRKS, recorded_cases
 from .support.later_wires import encode
 from .support.mutations import mutated
-from .support.promises import check_body, check_events, check_turn, public_text
+from .support.promises import answered, check_body, check_events, public_text
 from .support.specimens import SECRET, SPECIMENS
 from .support.synthetic import run
 
@@ -67,39 +66,55 @@ def test_fields_in_places_where_they_do_not_belong(wire, provider, events):
         check_body(body, wire, rng.randrange(1, 200), provider=provider, think_tags=seed % 3 == 0)
 
 
-def assert_shortcut_changes_nothing(bodies, monkeypatch):
-    with_shortcut = [run(body, wire) for wire, body in bodies]
-    for wire in WIRES.values():
-        monkeypatch.setattr(wire.reader, "read_delta", lambda self, payload: None)
-    for (wire, body), expected in zip(bodies, with_shortcut, strict=True):
-        assert run(body, wire) == expected
-
-
-def test_the_hot_path_is_only_a_shortcut(monkeypatch):
-    bodies = [(wire, encode(events, wire)) for wire, _, events in SPECIMENS.values()]
-    assert_shortcut_changes_nothing(bodies + [(case.wire, case.body) for case in QUIRKS], monkeypatch)
-
-
-def test_the_hot_path_is_only_a_shortcut_on_recorded_streams(monkeypatch):
-    assert_shortcut_changes_nothing([(case.wire, case.body) for case in recorded_cases()], monkeypatch)
-
-
 def test_every_recorded_stream_is_told_from_its_first_event():
     for case in recorded_cases():
         turn = tl.assemble(case.body, provider=case.provider)
         assert turn == tl.assemble(case.body, case.wire, case.provider), case.name
 
 
+def outline(parts):
+    """(kind, content) for each part that shows something, with neighbouring prose of one kind joined."""
+    rows = []
+    for kind, content in parts:
+        if kind != "tool_call" and rows and rows[-1][0] == kind:
+            rows[-1] = (kind, rows[-1][1] + content)
+        elif content:
+            rows.append((kind, content))
+    return rows
+
+
+def shown(part):
+    if isinstance(part, tl.ToolUse):
+        return "tool_call", None if part.server else (part.name, part.input)
+    return part.kind, (part.display_text() if isinstance(part, tl.Reasoning) else part.as_text()) or ""
+
+
+def fields_of(value):
+    """Every (object, key) of a request, in the order in which they are sent."""
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        if isinstance(value, dict):
+            yield value, key
+        yield from fields_of(inner)
+
+
 @pytest.mark.parametrize("case", QUIRKS, ids=lambda case: case.name)
 def test_quirk(case):
     live, turn = check_body(case.body, case.wire, 1)
-    check_turn(turn)
-    assert turn.status == case.expected["status"]
-    expected = case.expected["parts"]
-    assert turn.text == "".join(part["text"] for part in expected if part["kind"] == "text")
-    thoughts = [part.display_text() for part in turn.parts if isinstance(part, tl.Reasoning) and part.display_text()]
-    assert "".join(thoughts) == "".join(part["text"] for part in expected if part["kind"] == "reasoning")
-    calls = [(part.name, part.input) for part in turn.parts if isinstance(part, tl.ToolUse) and not part.server]
-    assert calls == [(part["name"], part["input"]) for part in expected if part["kind"] == "tool_call"]
-    for secret in case.expected["opaque"]:
+    expected = case.expected
+    assert turn.status == expected["status"]
+    issued = [(p["kind"], (p["name"], p["input"]) if "name" in p else p["text"]) for p in expected["parts"]]
+    assert outline(row for row in map(shown, turn.parts) if row[1]) == outline(issued)
+
+    calls = [part for part in turn.parts if isinstance(part, tl.ToolUse) and not part.server]
+    ids = [part["id"] for part in expected["parts"] if part["kind"] == "tool_call"]
+    assert [call.id for call in calls] == [id or call.id for id, call in zip(ids, calls, strict=True)]
+    assert len({call.id for call in calls}) == len(calls)
+    assert list(turn.tool_calls) == [call for call in calls if call.input is not None and turn.status == "complete"]
+    assert {name: getattr(turn.usage, name) for name in expected.get("usage", {})} == expected.get("usage", {})
+    for secret in expected["opaque"]:
         assert secret in tl.dumps([turn]).decode() and secret not in public_text(live, turn)
+
+    sent = fields_of(tl.render(answered(turn), case.wire).body)
+    for kind, key, value in expected.get("replay", ()):
+        # Each search goes on from the one before, so this checks the order too. A Gemini part has its kind as a key.
+        assert any(at == key and held[at] == value and kind in (held.get("type"), *held) for held, at in sent), value

@@ -4,9 +4,9 @@ import pytest
 
 import turnloom as tl
 from tests.support.later_wires import encode
+from tests.support.promises import check_events, damaged, read_whole
 from tests.support.synthetic import run
 from tests.support.twins import BODIES, ERRORS, STREAMS
-from tests.support.wire_checks import assert_sound, damaged
 
 each_wire = pytest.mark.parametrize("wire", STREAMS)
 
@@ -17,7 +17,7 @@ def test_a_whole_body_gives_the_turn_of_its_stream(wire, is_named):
     streamed = tl.assemble(encode(STREAMS[wire], wire), wire if is_named else None)
     assert (streamed.wire, streamed.text, streamed.tool_calls[0].input) == (wire, "Hi", {"b": 1, "a": "é"})
     live, turn = run(json.dumps(BODIES[wire], indent=2).encode(), wire if is_named else None, size=7)
-    assert_sound(live, turn)
+    check_events(live, turn)
     assert turn == streamed
 
 
@@ -29,7 +29,7 @@ def test_half_a_body_is_incomplete(wire):
 @each_wire
 def test_a_damaged_body_is_read_soundly(wire):
     for variant in damaged([BODIES[wire]], wire, 150):
-        assert_sound(*run(json.dumps(variant).encode(), wire))
+        read_whole(variant, wire)
 
 
 @each_wire
