@@ -122,6 +122,13 @@ def test_an_error_response_is_made_from_its_body():
         assert (recording.body, error.http_status, error.message) == (body, 429, "Slow down")
 
 
+def test_a_saved_error_response_keeps_what_its_headers_say_of_a_retry(tmp_path):
+    headers = {"X-Should-Retry": "false", "x-amz-retry-after": "1500"}
+    path = recording_file(tmp_path / "busy.jsonl", (0, b'{"message":"Busy"}'), status=503, headers=headers)
+    error = tl.Recording.load(path).assemble().error
+    assert (error.retryable, error.retry_after) == (False, 1.5)
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -83,6 +83,7 @@ class RecordingAssembler:
     def __init__(self, header: Header) -> None:
         self.assembler = assembler_for(header)
         self._error_status = header.status if is_http_error(header.status) else None
+        self._headers = header.headers
         self._error_body = bytearray()
         self._error: Failure | None = NO_END
 
@@ -101,5 +102,5 @@ class RecordingAssembler:
     def close(self, error: Failure | None = None) -> list[Event]:
         """Ends the turn as the recording does, or with `error` if the rest could not be read."""
         if self._error_status is not None and self._error in (None, NO_END):
-            self._error = http_failure(self._error_status, bytes(self._error_body))
+            self._error = http_failure(self._error_status, bytes(self._error_body), self._headers)
         return self.assembler.close(error or self._error)

@@ -24,7 +24,7 @@ _MAX_SECONDS = 30 * 24 * 3600
 # The response headers that a recording holds. Others have cookies, account names and URLs in them.
 KEPT_HEADERS = (
     *("content-type", "request-id", "x-request-id", "x-amzn-errortype"),
-    *("retry-after", "retry-after-ms", "x-should-retry"),
+    *("retry-after", "retry-after-ms", "x-amz-retry-after", "x-should-retry"),
 )
 
 # The start of a header, or of an entry where the header above it is damaged or missing.
