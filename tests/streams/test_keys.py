@@ -4,6 +4,7 @@ import json
 import socket
 import traceback
 from base64 import b64encode
+from contextlib import suppress
 from urllib.parse import quote
 
 import aiohttp
@@ -93,6 +94,24 @@ def test_wherever_the_key_is_sent(sent, status, path):
     client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(status, json=QUOTING)))
     with tl.connect(client, "gemini", "http://provider.test", provider="p", record=path, **sent) as stream:
         assert read(stream, path).turn.error.message == HIDDEN_MESSAGE
+
+
+@pytest.mark.parametrize(
+    ("event", "field"),
+    [
+        ({"choices": [], "base_resp": {"status_code": 1004, "status_msg": QUOTING["error"]["message"]}}, "base_resp"),
+        ({"choices": [{"delta": {}, "finish_reason": "error", "why": [QUOTING["error"]]}]}, "why"),
+        ({"choices": [{"delta": {}, "finish_reason": "stop"}], "warning": QUOTING["error"]["message"]}, "warning"),
+        ({"candidates": [{"finishReason": "OTHER", "finishMessage": QUOTING["error"]["message"]}]}, "finishMessage"),
+    ],
+)
+def test_a_key_in_the_providers_own_fields(event, field):
+    request = httpx.Request("POST", "http://provider.test", headers={"x-api-key": KEY})
+    response = httpx.Response(200, content=encode([event], "openai-chat"), request=request)
+    with tl.stream(response, provider="p") as stream, suppress(tl.TurnError):
+        list(stream)
+    assert HIDDEN_MESSAGE in json.dumps(stream.turn.provider_fields[field])
+    assert b"0123" not in tl.dumps([stream.turn])
 
 
 def test_other_headers_and_short_values_are_not_keys():

@@ -18,10 +18,10 @@ from ..model import jsontext
 from ..model.errors import BadInput, Failure
 from ..model.events import Event, PartFinished, PartStarted, TurnStarted
 from ..model.masking import redact
-from ..model.parts import Media, Native, Part, PartStatus, Reasoning, Redacted, Text, ToolUse
+from ..model.parts import Media, Native, Part, PartStatus, Reasoning, ReasoningState, Redacted, Text, ToolUse
 from ..model.turns import StopReason, Turn, TurnStatus, Usage
 from .drafts import CallDraft, Draft, GrowingDraft, MediaDraft, ReasoningDraft, TextDraft
-from .notes import Notes, pack
+from .notes import Notes, pack, without_secrets
 
 DERIVED_ID = re.compile(r"call_tl[0-9a-f]{20}")
 _D = TypeVar("_D", bound=Draft)
@@ -269,9 +269,18 @@ class Builder:
             raw_stop_reason=self.raw_stop_reason,
             usage=usage,
             error=self._error,
-            state=pack(self.wire, self.provider, self.notes),
+            state=self._turn_state(),
             void_call_ids=tuple(self._void_call_ids),
         )
+
+    def _turn_state(self) -> ReasoningState | None:
+        """The notes keep a response's own fields, and an error or a warning among those may quote the caller's key."""
+        state = pack(self.wire, self.provider, self.notes)
+        if state is None or not self.secrets:
+            return state
+        # Looking for escaped forms too would add to the cost of every healthy turn.
+        may_quote = self._error is not None or any(secret in state.payload for secret in self.secrets)
+        return without_secrets(state, self.secrets) if may_quote else state
 
     def parts_so_far(self) -> tuple[Part, ...]:
         return tuple(map(self._part_so_far, self.drafts))

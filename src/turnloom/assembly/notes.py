@@ -3,12 +3,14 @@
 Each wire declares its notes as structs in its `notes.py`. They are stored, so their JSON keys never change.
 """
 
+import re
 from functools import cache
 from itertools import groupby
 from typing import Any, TypeVar
 
 import msgspec
 
+from ..model.masking import HIDDEN, quoted_forms
 from ..model.parts import ReasoningState
 
 _LONGEST_LABEL = 64
@@ -75,6 +77,21 @@ def unpack(state: ReasoningState, wire: str, provider: str, kind: type[_N]) -> _
             raise DamagedState(str(error)) from None
         return None
     return notes if notes.wire == wire else None
+
+
+def without_secrets(state: ReasoningState, secrets: list[str]) -> ReasoningState:
+    """Hides them in the provider's values only, so that the notes still unpack, whatever a secret looks like."""
+    quoted = re.compile("|".join(map(re.escape, quoted_forms(secrets))))
+
+    def hidden(value: Any) -> Any:
+        if type(value) is dict:
+            return {key: hidden(inner) for key, inner in value.items()}
+        if type(value) is list:
+            return [hidden(inner) for inner in value]
+        return quoted.sub(HIDDEN, value) if type(value) is str else value
+
+    notes = msgspec.json.decode(state.payload)
+    return ReasoningState(state.provider, _encode(hidden(notes) | {"wire": notes["wire"]}).decode())
 
 
 def wire_of(state: ReasoningState) -> str | None:
