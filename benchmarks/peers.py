@@ -1,15 +1,14 @@
-"""What people use today. Each function sets a peer up on some chunks, and returns a run that gives its result."""
+"""The libraries that people use today. Each function sets a peer up on some chunks, and returns its run."""
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import httpx
 import httpx2
-from httpx_sse import connect_sse
 
 from .transports import URL, async_client, client
 
@@ -139,6 +138,52 @@ OFFICIAL: dict[str, Callable[[list[bytes]], Run]] = {
 }
 
 
+def _anthropic_events(chunks: list[bytes]) -> Run:
+    import anthropic
+
+    sdk = anthropic.Anthropic(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        events = sdk.messages.create(model="bench", max_tokens=1, messages=_MESSAGES, stream=True)
+        deltas = [event.delta for event in events if event.type == "content_block_delta"]
+        return Result("".join(delta.text for delta in deltas if delta.type == "text_delta"))
+
+    return run
+
+
+def _responses_events(chunks: list[bytes]) -> Run:
+    import openai
+
+    sdk = openai.OpenAI(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        events = sdk.responses.create(model="bench", input="hi", stream=True)
+        return Result("".join(event.delta for event in events if event.type == "response.output_text.delta"))
+
+    return run
+
+
+def _chat_events(chunks: list[bytes]) -> Run:
+    import openai
+
+    sdk = openai.OpenAI(api_key="none", base_url=URL, http_client=client(httpx2, chunks))
+
+    def run() -> Result:
+        events = sdk.chat.completions.create(model="bench", messages=_MESSAGES, stream=True)
+        return Result("".join(choice.delta.content or "" for event in events for choice in event.choices))
+
+    return run
+
+
+# `create(stream=True)`, which yields events and accumulates nothing. The other SDKs have no other way to stream.
+OFFICIAL_EVENTS: dict[str, Callable[[list[bytes]], Run]] = {
+    "anthropic": _anthropic_events,
+    "openai-responses": _responses_events,
+    "openai-chat": _chat_events,
+}
+PYDANTIC_AI_WIRES = ("anthropic", "openai-responses", "openai-chat", "gemini")
+
+
 def _pydantic_ai_model(wire: str, chunks: list[bytes]) -> Any:
     from pydantic_ai.models import anthropic, google, openai
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -170,56 +215,3 @@ def pydantic_ai(wire: str, chunks: list[bytes], runner: asyncio.Runner) -> Run:
         return Result("".join(part.content for part in parts if part.part_kind == "text"), next(calls, None))
 
     return lambda: runner.run(run())
-
-
-def _anthropic_pieces(event: Any) -> Iterator[tuple[str, str]]:
-    if event["type"] == "content_block_delta":
-        delta = event["delta"]
-        yield delta["type"], delta.get("text") or delta.get("thinking") or delta.get("partial_json") or ""
-
-
-def _responses_pieces(event: Any) -> Iterator[tuple[str, str]]:
-    if event["type"].endswith(".delta"):
-        yield event["type"], event["delta"]
-
-
-def _chat_pieces(event: Any) -> Iterator[tuple[str, str]]:
-    for choice in event["choices"]:
-        for key in ("content", "reasoning_content"):
-            if piece := choice["delta"].get(key):
-                yield key, piece
-        for call in choice["delta"].get("tool_calls") or ():
-            yield "arguments", call["function"].get("arguments") or ""
-
-
-def _gemini_pieces(event: Any) -> Iterator[tuple[str, str]]:
-    for part in event["candidates"][0].get("content", {}).get("parts", ()):
-        if "text" in part:
-            yield "thought" if part.get("thought") else "text", part["text"]
-        for argument in part.get("functionCall", {}).get("partialArgs", ()):
-            yield "argument", argument.get("stringValue", "")
-
-
-# How the loop finds the pieces in an event, and the key under which it gathers the text.
-BY_HAND = {
-    "anthropic": (_anthropic_pieces, "text_delta"),
-    "openai-responses": (_responses_pieces, "response.output_text.delta"),
-    "openai-chat": (_chat_pieces, "content"),
-    "gemini": (_gemini_pieces, "text"),
-}
-
-
-def by_hand(wire: str, chunks: list[bytes]) -> Run:
-    """httpx-sse and `json.loads`, gathering the pieces and nothing more: no order, signatures or errors."""
-    http, (pieces_of, text_key) = client(httpx, chunks), BY_HAND[wire]
-
-    def run() -> Result:
-        gathered: dict[str, list[str]] = {}
-        with connect_sse(http, "POST", URL) as source:
-            for sse in source.iter_sse():
-                if sse.data != "[DONE]":
-                    for key, piece in pieces_of(json.loads(sse.data)):
-                        gathered.setdefault(key, []).append(piece)
-        return Result({key: "".join(pieces) for key, pieces in gathered.items()}.get(text_key, ""))
-
-    return run

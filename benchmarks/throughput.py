@@ -18,12 +18,14 @@ import msgspec
 
 import turnloom
 from benchmarks import peers
+from benchmarks.by_hand import by_hand
 from benchmarks.chart import chart
+from benchmarks.files import events_in
 from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.transports import URL, async_client, client
 from benchmarks.turns import SPELLINGS, seeded_chunks, seeded_content
 
-_PEERS = ("official SDK", "pydantic-ai", "by hand")
+_PEERS = ("official SDK", "SDK events only", "pydantic-ai", "by hand")
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -64,8 +66,11 @@ def race(wire: str, chunks: list[bytes], expected: peers.Result, rounds: int, *,
 
     with asyncio.Runner() as runner:
         runs = our_runs(wire, chunks, runner) | {"official SDK": peers.OFFICIAL[wire](chunks)}
-        if wire in peers.BY_HAND:
-            runs |= {"pydantic-ai": peers.pydantic_ai(wire, chunks, runner), "by hand": peers.by_hand(wire, chunks)}
+        runs["by hand"] = by_hand(wire, chunks)
+        if wire in peers.OFFICIAL_EVENTS:
+            runs["SDK events only"] = peers.OFFICIAL_EVENTS[wire](chunks)
+        if wire in peers.PYDANTIC_AI_WIRES:
+            runs["pydantic-ai"] = peers.pydantic_ai(wire, chunks, runner)
         for name in [name for name in _PEERS if lenient and name in runs]:
             try:
                 check(name, runs[name]())
@@ -128,15 +133,7 @@ def race_file(file: Path, rounds: int) -> None:
         turn = turnloom.assemble(body).raise_for_status()
     except (OSError, turnloom.TurnError) as error:
         sys.exit(f"{file}: {error}")
-    chunks = _frames(body) if body[0] == 0 else re.findall(rb"(?s).+?(?:\n\n|\r\n\r\n|\Z)", body)
-    print_race({turn.wire: race(turn.wire, chunks, result_of(turn), rounds, lenient=True)})
-
-
-def _frames(body: bytes) -> list[bytes]:
-    frames, at = [], 0
-    while at < len(body):
-        frames.append(body[at : (at := at + int.from_bytes(body[at : at + 4]))])
-    return frames
+    print_race({turn.wire: race(turn.wire, events_in(body), result_of(turn), rounds, lenient=True)})
 
 
 def race_seeded(wires: list[str], rounds: int, chart_file: Path | None) -> None:
