@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import itertools
+import json
 import socket
 import time
 from contextlib import suppress
@@ -82,7 +83,7 @@ def test_a_whole_stream(read):
         read(server.url, json={"stream": True}, headers=headers)
     assert (read.events, read.turn) == run(b"".join(HELLO)) and read.error is None
     ((method, _, sent, body),) = server.requests
-    assert (method, sent["x-api-key"], body) == ("POST", "none", b'{"stream":true}')
+    assert (method, sent["x-api-key"], json.loads(body)) == ("POST", "none", {"stream": True})
     assert headers == {"x-api-key": "none"}
 
 
