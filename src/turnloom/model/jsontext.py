@@ -34,7 +34,13 @@ def parse(data: bytes, mended: dict[str, str] | None = None) -> Any:
     split across deltas can be rejoined. There NaN and infinities, which servers put in log probabilities, become
     `None`; elsewhere they are not JSON.
     """
-    if len(data) > 2 * MAX_JSON_VALUES and next(islice(_NEXT_VALUE.finditer(data), MAX_JSON_VALUES, None), None):
+    # Counting is cheap, and brackets and commas inside strings only make a count too high.
+    brackets = data.count(b"[") + data.count(b"{") if len(data) > 2 * MAX_JSON_DEPTH else 0
+    if (
+        len(data) > 2 * MAX_JSON_VALUES
+        and brackets + data.count(b",") >= MAX_JSON_VALUES
+        and _has_too_many_values(data)
+    ):
         raise BadInput(f"a JSON document holds more than {MAX_JSON_VALUES:,} values", "limit")
     try:
         try:
@@ -43,7 +49,7 @@ def parse(data: bytes, mended: dict[str, str] | None = None) -> Any:
             value = _parse_leniently(data, mended, truncated="truncated" in str(error))
     except RecursionError:
         raise _too_deep() from None
-    if len(data) > 2 * MAX_JSON_DEPTH and data.count(b"[") + data.count(b"{") > MAX_JSON_DEPTH:
+    if brackets > MAX_JSON_DEPTH:
         _check_depth(value)
     return value
 
@@ -94,6 +100,10 @@ def _parse_leniently(data: bytes, mended: dict[str, str] | None, *, truncated: b
         return mend_all(json.loads(data.decode("utf-8", "replace")), mended)
     except ValueError as error:
         raise NotJson(str(error), truncated=truncated) from None
+
+
+def _has_too_many_values(data: bytes) -> bool:
+    return next(islice(_NEXT_VALUE.finditer(data), MAX_JSON_VALUES, None), None) is not None
 
 
 def _check_depth(value: Any) -> None:
