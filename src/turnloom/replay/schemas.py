@@ -5,15 +5,10 @@ from typing import Any
 
 from ..model import jsontext
 from ..wires.base.fields import Json
+from ..wires.base.profile import SchemaDialect
 
 _CHOICES = ("anyOf", "oneOf", "allOf")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
-_NUMERIC_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-# What each dialect's strict mode cannot enforce, and refuses. The model is told of these in words.
-_NOT_ENFORCED = {
-    "anthropic": (*_NUMERIC_BOUNDS, "minLength", "maxLength", "pattern", "maxItems", "uniqueItems", "contains"),
-    "openai": ("uniqueItems", "contains", "minProperties", "maxProperties", "propertyNames", "patternProperties"),
-}
 _CONDITIONS = ("not", "if", "then", "else", "dependentRequired", "dependentSchemas")
 
 
@@ -81,18 +76,19 @@ def require_every_property(schema: Json) -> Iterator[str]:
             yield "optional properties are required, and may be null"
 
 
-def drop_unenforceable(schema: Json, dialect: str) -> Iterator[str]:
+def drop_unenforceable(schema: Json, dialect: SchemaDialect) -> Iterator[str]:
+    """The model is told in words of what strict mode cannot enforce."""
     for node in subschemas(schema):
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"] = node.pop("oneOf")
             yield '"oneOf" becomes "anyOf"'
-        keys = [key for key in (*_NOT_ENFORCED[dialect], *_CONDITIONS) if key in node]
-        if dialect == "anthropic" and node.get("minItems") not in (None, 0, 1):
+        keys = [key for key in (*dialect.unenforced_keywords, *_CONDITIONS) if key in node]
+        if not dialect.min_items_above_one and node.get("minItems") not in (None, 0, 1):
             keys.append("minItems")
         for key in keys:
             _describe(node, key)
             yield f'"{key}" is described in words'
-        if dialect == "openai":
+        if not dialect.all_of_and_ref_siblings:
             yield from _simplify_references(node, schema)
 
 

@@ -51,7 +51,7 @@ def _fit(tool: Tool, index: int, imported: bool, writer: AnyWriter, names: ToolN
         strict = None
     # A tool that was written for this provider is left alone, unless the provider is known to check it.
     if schema is not None and (not imported or writer.profile.validates_fields):
-        if strict and writer.profile.schema_dialect != "any" and not schemas.can_be_closed(schema):
+        if strict and writer.profile.schema_dialect and not schemas.can_be_closed(schema):
             writer.report_tool(index, "dropped", "strict, since the schema has an object with free keys")
             strict = False
         for change in dict.fromkeys(_adapt(schema, writer.profile, strict=bool(strict), imported=imported)):
@@ -72,14 +72,14 @@ def _fresh_schema(tool: Tool, index: int, imported: bool) -> Json | None:
 
 def _adapt(schema: Json, profile: Profile, *, strict: bool, imported: bool) -> Iterator[str]:
     dialect = profile.schema_dialect
-    if imported and (dialect == "any" or (dialect == "openai" and not schema and not strict)):
+    if imported and (dialect is None or (dialect.takes_empty_schema and not schema and not strict)):
         return
-    yield from schemas.make_root_an_object(schema, keeps_choices=dialect == "any")
-    if dialect == "openai":
+    yield from schemas.make_root_an_object(schema, keeps_choices=dialect is None)
+    if dialect and dialect.arrays_need_items:
         yield from schemas.give_arrays_items(schema)
-    if strict and dialect != "any":
+    if strict and dialect:
         if not imported:
             yield from schemas.drop_unenforceable(schema, dialect)
         yield from schemas.close_objects(schema)
-        if dialect == "openai":
+        if not dialect.optional_properties:
             yield from schemas.require_every_property(schema)

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .base.profile import IdFormat, Pattern, Profile
+from .base.profile import IdFormat, Pattern, Profile, SchemaDialect
 
 # Other names that people give a provider, in lower case and without punctuation.
 ALIASES = {
@@ -50,6 +50,20 @@ _OPENAI_WIRES = f"{_RESPONSES} {_CHAT}"
 _CLAUDE_HOSTS = "anthropic bedrock vertex foundry azure"
 _LOCAL_SERVERS = "vllm llamacpp ollama lmstudio sglang mistralrs mlx"
 
+_NUMERIC_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_OBJECT_BOUNDS = ("minProperties", "maxProperties", "propertyNames", "patternProperties")
+_CLAUDE_SCHEMAS = SchemaDialect(
+    unenforced_keywords=(*_NUMERIC_BOUNDS, "minLength", "maxLength", "pattern", "maxItems", "uniqueItems", "contains"),
+    min_items_above_one=False,
+)
+_OPENAI_SCHEMAS = SchemaDialect(
+    arrays_need_items=True,
+    takes_empty_schema=True,
+    unenforced_keywords=("uniqueItems", "contains", *_OBJECT_BOUNDS),
+    all_of_and_ref_siblings=False,
+    optional_properties=False,
+)
+
 
 class Row(Struct, frozen=True):
     source: str
@@ -79,7 +93,7 @@ TABLE = (
 
     _row("The Messages API reference, which other servers of the wire follow loosely", _ANTHROPIC,
          call_ids=_ids(r"[\w-]{1,80}", "toolu_{digest:.24}"), system_in_place=None, assistant_last=None,
-         cache_mark="cache_control", cache_lifetimes=("5m", "1h"), schema_dialect="anthropic",
+         cache_mark="cache_control", cache_lifetimes=("5m", "1h"), schema_dialect=_CLAUDE_SCHEMAS,
          media_in_errors=None, space_ends_prefill=None),
     _row("Claude's 400 messages, in reports and in published live tests", _ANTHROPIC, _CLAUDE_HOSTS,
          enforced_call_ids=Pattern(max_length=10_000), repeated_call_ids=False,
@@ -102,7 +116,7 @@ TABLE = (
          enforced_called_names=Pattern(), repeated_tool_names=False, unpaired_calls=False, blank_text=False,
          empty_messages=False, validates_fields=True, system_in_place=False, assistant_first=None,
          assistant_last=None, mislabelled_images=False, space_ends_prefill=None, cache_mark="cache_point",
-         cache_lifetimes=("5m", "1h"), schema_dialect="anthropic", signatures_bind_prefix=True),
+         cache_lifetimes=("5m", "1h"), schema_dialect=_CLAUDE_SCHEMAS, signatures_bind_prefix=True),
     _row("pydantic-ai 2.82's Bedrock profiles: only Claude and Nova cache", _BEDROCK,
          models=r"llama|mistral|pixtral|titan|cohere\.|ai21\.|writer\.|deepseek|qwen|gemma|gpt-oss",
          cache_marks=None, signatures_bind_prefix=False),
@@ -136,7 +150,7 @@ TABLE = (
     # OpenAI Responses and Chat
 
     _row("The openai SDK's types, which other servers of the wires follow loosely", _OPENAI_WIRES,
-         schema_dialect="openai"),
+         schema_dialect=_OPENAI_SCHEMAS),
     _row("OpenAI's 400 messages, in reports", _OPENAI_WIRES, "openai",
          enforced_tool_names=Pattern(max_length=128), enforced_called_names=Pattern(max_length=128),
          unpaired_calls=False, validates_fields=True),

@@ -33,6 +33,18 @@ class IdFormat(Struct, frozen=True):
     template: str = "call_{digest:.24}"
 
 
+class SchemaDialect(Struct, frozen=True, kw_only=True):
+    """A subset of JSON Schema for tools: the root is one plain object, and in strict mode every object is closed."""
+
+    arrays_need_items: bool = False
+    takes_empty_schema: bool = False  # Outside strict mode.
+    # The rest is about strict mode. Keywords that it cannot enforce are refused.
+    unenforced_keywords: tuple[str, ...] = ()
+    min_items_above_one: bool = True
+    all_of_and_ref_siblings: bool = True
+    optional_properties: bool = True
+
+
 class Profile(Struct, frozen=True, kw_only=True):
     # Names and ids
 
@@ -114,8 +126,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     cache_lifetimes: tuple[str, ...] = ()
     cache_marks: Accepts = True
     cache_mark_beside_results: Accepts = True
-    # Which kind of JSON Schema a tool may have: see `replay/schemas.py`.
-    schema_dialect: Literal["any", "anthropic", "openai"] = "any"
+    schema_dialect: SchemaDialect | None = None  # `None` if any JSON Schema of an object will do.
     strict_tools: Accepts = True
 
     # Tracing
