@@ -3,11 +3,11 @@
 import json
 import random
 import string
-import struct
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from turnloom.framing.event_stream import event_frame
 
 Json = dict[str, Any]
 _WORDS = ("the", "a", "tide", "harbour", "lantern", "naïve", "signal", "—", "of", "and", "灯", '"dawn"', "charts.\n")
@@ -188,15 +188,7 @@ def _interactions(content: Content) -> Iterator[bytes]:
 
 
 def _frame(name: str, payload: Json) -> bytes:
-    fields = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
-    headers = b"".join(
-        bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
-        for key, value in fields.items()
-    )
-    body = _json(payload | {"p": "abcdefghijklmnop"})
-    prelude = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
-    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + body
-    return frame + struct.pack(">I", zlib.crc32(frame))
+    return event_frame(name, _json(payload | {"p": "abcdefghijklmnop"}))
 
 
 def _bedrock(content: Content) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ import turnloom as tl
 from tests.support.corpus import recorded_cases
 from tests.support.later_wires import Bedrock, aws_frame, aws_frames, aws_header, compact, invoke_model_frames
 from tests.support.synthetic import Anthropic, run, turn_of
-from turnloom.framing.event_stream import EventStreamFramer
+from turnloom.framing.event_stream import EventStreamFramer, event_frame, exception_frame
 
 FRAMES = aws_frames(Bedrock.message(Bedrock.text("one"), Bedrock.call("t1", "add", "{}"), stop="tool_use"))
 VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
@@ -97,3 +97,8 @@ def test_anthropic_events_wrapped_by_invoke_model(size):
 
 def test_an_invoke_model_chunk_without_base64_fails_the_turn():
     assert tl.assemble(aws_frames([{"chunk": {"bytes": "?"}}])[0], "anthropic").error.kind == "unreadable"
+
+
+def test_written_frames_are_those_of_an_independent_encoder():
+    written = [event_frame("messageStart", b"{}"), exception_frame("slowException", "Wait")]
+    assert written == aws_frames([{"messageStart": {}}, {"slowException": {"message": "Wait"}}])

@@ -1,4 +1,4 @@
-"""The AWS binary event stream, with both checksums verified.
+"""The AWS binary event stream, read with both checksums verified, and written.
 
 A frame's JSON does not name its event, so each payload is wrapped as boto3 does it: `{name: payload}`.
 InvokeModel's `chunk` frames are unwrapped to the event inside, and exceptions become `{"error": ...}`.
@@ -6,6 +6,7 @@ InvokeModel's `chunk` frames are unwrapped to the event inside, and exceptions b
 
 import struct
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from zlib import crc32
 
 import msgspec
@@ -15,6 +16,7 @@ from ..model.limits import event_too_large
 
 _read_prelude = struct.Struct(">III").unpack_from
 _read_checksum = struct.Struct(">I").unpack_from
+_write_lengths = struct.Struct(">II").pack
 PRELUDE_BYTES = 12
 _CHECKSUM_BYTES = 4
 _MAX_HEADER_BYTES = 128 * 1024
@@ -118,3 +120,27 @@ def _string_headers(raw: bytes) -> dict[str, str]:
     if at != len(raw):
         raise BadInput("an event-stream frame is corrupt: its headers do not parse")
     return headers
+
+
+def event_frame(name: str, body: bytes) -> bytes:
+    return frame_of(_headers_for("event", name), body)
+
+
+def exception_frame(name: str, message: str) -> bytes:
+    return frame_of(_headers_for("exception", name), msgspec.json.encode({"message": message}))
+
+
+def frame_of(headers: bytes, body: bytes) -> bytes:
+    lengths = _write_lengths(PRELUDE_BYTES + len(headers) + len(body) + _CHECKSUM_BYTES, len(headers))
+    frame = b"".join((lengths, crc32(lengths).to_bytes(_CHECKSUM_BYTES), headers, body))
+    return frame + crc32(frame).to_bytes(_CHECKSUM_BYTES)
+
+
+@lru_cache(maxsize=32)
+def _headers_for(kind: str, name: str) -> bytes:
+    fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    return b"".join(_with_length(key, 1) + bytes([_STRING]) + _with_length(value, 2) for key, value in fields.items())
+
+
+def _with_length(text: str, width: int) -> bytes:
+    return len(data := text.encode()).to_bytes(width) + data

@@ -1,0 +1,63 @@
+"""Events to bytes, in each framing. The AWS frames are written in `event_stream.py`."""
+
+import re
+from base64 import b64encode
+from typing import Any, Literal
+
+import msgspec
+
+from ..model.jsontext import mend_all
+from .event_stream import event_frame
+
+Framing = Literal["sse", "event-stream", "json-array", "event-stream-chunks"]
+
+SSE = "text/event-stream"
+JSON = "application/json"
+EVENT_STREAM = "application/vnd.amazon.eventstream"
+CONTENT_TYPES: dict[Framing, str] = {
+    "sse": SSE,
+    "event-stream": EVENT_STREAM,
+    "json-array": JSON,
+    "event-stream-chunks": EVENT_STREAM,
+}
+# Stands in an event for the value that differs between deltas. Encoded JSON holds no other NUL.
+GAP = msgspec.Raw(b"\0")
+_EVENT_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+def encode(value: Any) -> bytes:
+    """Compact JSON, with U+FFFD for half a surrogate pair."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _encode(mend_all(value, {}))
+
+
+def sse_event(event: dict[str, Any], name: str | None = None) -> bytes:
+    return _sse_lines(encode(event), name)
+
+
+def around_gaps(event: bytes) -> list[bytes]:
+    """The bytes before, between and after an encoded event's gaps, so that a delta need only encode its text."""
+    return event.split(bytes(GAP))
+
+
+def write_payload(payload: bytes, framing: Framing) -> bytes:
+    """The inverse of a framer, for one event of any framing but an array."""
+    if framing == "event-stream-chunks":
+        return event_frame("chunk", encode({"bytes": b64encode(payload).decode()}))
+    try:
+        event = msgspec.json.decode(payload, type=dict[str, Any])
+    except (ValueError, RecursionError):
+        event = {}
+    if framing == "event-stream" and len(event) == 1 and _EVENT_NAME.fullmatch(name := next(iter(event))):
+        return event_frame(name, encode(event[name]))
+    # Some SDKs skip an event that has no name.
+    kind = event.get("type") or event.get("event_type")
+    is_named = isinstance(kind, str) and _EVENT_NAME.fullmatch(kind)
+    return _sse_lines(b" ".join(payload.splitlines()), kind if is_named else None)
+
+
+def _sse_lines(payload: bytes, name: str | None) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (name.encode(), payload) if name else b"data: %b\n\n" % payload
