@@ -40,14 +40,17 @@ from .replay.render import render, sdk_arguments
 from .replay.trim import trim
 from .streams.asynchronous import AsyncStream, astream
 from .streams.connect import aconnect, connect
+from .streams.emit import AsyncEmission, Emission, aemit, emit
 from .streams.sync import Stream, stream
 from .wires.base.reader import ThinkTags
 
 __all__ = [
     "Assembler",
+    "AsyncEmission",
     "AsyncStream",
     "Change",
     "Citation",
+    "Emission",
     "Event",
     "Failure",
     "History",
@@ -90,11 +93,13 @@ __all__ = [
     "TurnloomError",
     "Usage",
     "aconnect",
+    "aemit",
     "assemble",
     "astream",
     "check_request",
     "connect",
     "dumps",
+    "emit",
     "estimate_tokens",
     "loads",
     "parse_request",

@@ -4,57 +4,56 @@ import json
 import queue
 from contextlib import contextmanager
 
+import turnloom as tl
 from tests.support.loopback import Reply, serving
+from turnloom.wires.anthropic.emit import AnthropicEmitter
+from turnloom.wires.anthropic.notes import PartNotes, TurnNotes
+from turnloom.wires.base.emitted_errors import WireError
+from turnloom.wires.base.emitter import Block, Ending, Head
 
 SIGNATURE = "c2lnbmF0dXJlLXRoYXQtc3RheXMtcHJpdmF0ZQ"
-BLOCKS = {
-    "text": ({"type": "text", "text": ""}, "text_delta", "text"),
-    "thinking": ({"type": "thinking", "thinking": "", "signature": ""}, "thinking_delta", "thinking"),
-    "call": ({"type": "tool_use", "id": "c1", "name": "get_weather", "input": {}}, "input_json_delta", "partial_json"),
-}
 
 
 class ScriptedTurn:
     def __init__(self):
         self.chunks = queue.Queue()
-        self._index, self._kind = -1, None
-        self._send("message_start", message={"id": "m", "role": "assistant", "model": "synthetic", "content": []})
+        self._emitter = AnthropicEmitter(Head("m", "synthetic", tl.Usage(), is_verbatim=False, is_live=True))
+        self._block = None
+        self.chunks.put(self._emitter.start())
 
-    def begin(self, kind, text, **fields):
+    def begin(self, kind, text, id="c1", name="get_weather"):
         self._end_block()
-        self._index, self._kind = self._index + 1, kind
-        self._send("content_block_start", index=self._index, content_block=BLOCKS[kind][0] | fields)
+        parts = {
+            "text": tl.Text(""),
+            "thinking": tl.Reasoning("anthropic", signature=SIGNATURE),
+            "call": tl.ToolUse(id, name, None),
+        }
+        self._block = Block(parts[kind], PartNotes())
+        start, self._write = self._emitter.open(self._block)
+        self.chunks.put(start)
         return self.add(text)
 
     def add(self, text):
-        _, type, field = BLOCKS[self._kind]
-        self._send("content_block_delta", index=self._index, delta={"type": type, field: text})
+        self.chunks.put(self._write(text))
         return self
 
     def finish(self, reason=None):
         self._end_block()
-        self._send(
-            "message_delta", delta={"stop_reason": reason or ("tool_use" if self._kind == "call" else "end_turn")}
-        )
-        self._send("message_stop")
+        has_call = self._block is not None and self._block.is_client_call
+        ending = Ending("tool_use" if has_call else "end", reason, tl.Usage(), TurnNotes(), has_refusal_text=False)
+        self.chunks.put(self._emitter.finish(ending))
         self.hang_up()
 
     def fail(self, message):
-        self._send("error", error={"type": "overloaded_error", "message": message})
+        self.chunks.put(self._emitter.fail(WireError(529, "overloaded_error", message)))
         self.hang_up()
 
     def hang_up(self):
         self.chunks.put(None)
 
     def _end_block(self):
-        if self._kind == "thinking":
-            delta = {"type": "signature_delta", "signature": SIGNATURE}
-            self._send("content_block_delta", index=self._index, delta=delta)
-        if self._kind:
-            self._send("content_block_stop", index=self._index)
-
-    def _send(self, type, **fields):
-        self.chunks.put(f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode())
+        if self._block is not None:
+            self.chunks.put(self._emitter.close(self._block))
 
 
 class Provider:

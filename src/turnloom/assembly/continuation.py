@@ -31,6 +31,7 @@ class Continuation:
     def __init__(self, junction: Junction) -> None:
         self._junction = junction
         self._earlier = junction.turn
+        self.earlier_parts, self.open_index = junction.turn.parts, junction.index
         self._open_end = None if junction.index is None else junction.turn.parts[junction.index]
         self._joins = False  # The later response's first part is the rest of `_open_end`.
         self._filtered: int | None = None  # The later part whose start may be a repeat.
@@ -59,9 +60,9 @@ class Continuation:
             parts = [replace(p, status="done") if isinstance(p, Text) and p.status == "cut" else p for p in parts]
         for index, part in enumerate(later.parts):
             if self._joins and index == 0:
-                parts[self._index(0)] = self._whole(0, part)
+                parts[self._index(0)] = self.whole_part(0, part)
             else:
-                parts.append(self._whole(index, part))
+                parts.append(self.whole_part(index, part))
         # A response that failed before it said anything leaves the turn as it was, ready to be continued again.
         base = later if later.parts or later.status == "complete" else earlier
         turn = replace(
@@ -93,6 +94,11 @@ class Continuation:
         """The pieces of the text at `index`, if it is the one that spans both responses."""
         is_joined = self._joins and index == self._junction.index and isinstance(self._open_end, Text)
         return self._pieces if is_joined else None
+
+    def kept_text(self) -> str:
+        """What stands before the deltas of the part that spans both responses. It is known once one has come."""
+        text, restarts_at = _text_of(self._open_end or Text("")), self._junction.restarts_at
+        return text if restarts_at is None else text[: restarts_at + (self._repeated or 0)]
 
     def _index(self, later: int) -> int:
         if self._joins and later == 0:
@@ -139,12 +145,12 @@ class Continuation:
                 self._repeated = self._matched
             elif rest := self._settle(self._expected[: self._matched], self._matched):
                 events.append(TextDelta(self._index(event.index), rest))
-        whole = self._whole(event.index, event.part)
+        whole = self.whole_part(event.index, event.part)
         if event.index == self._filtered:
             self._pieces = [_text_of(whole)]
         return [*events, PartFinished(self._index(event.index), whole.to_public())]
 
-    def _whole(self, index: int, part: Part) -> Part:
+    def whole_part(self, index: int, part: Part) -> Part:
         """A part of the later response, with what it goes on from and without what it repeats."""
         if index != self._filtered or not isinstance(part, Text):
             return part

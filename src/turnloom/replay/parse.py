@@ -1,25 +1,39 @@
 """Takes a native request apart into a history, tools and the rest."""
 
+from msgspec.structs import replace
+
 from ..model.errors import BadInput, ParseError
 from ..model.limits import MAX_REQUEST_BYTES
 from ..model.requests import ParsedRequest
 from ..wires.base.fields import WrongType
 from ..wires.providers import profile_of
 from .bodies import Body, load_body
+from .envelope import checked_key
+from .restore import restored
 
 
 def parse_request(
-    body: object, wire: str | None = None, provider: str | None = None, *, max_bytes: int = MAX_REQUEST_BYTES
+    body: object,
+    wire: str | None = None,
+    provider: str | None = None,
+    *,
+    key: bytes | str | None = None,
+    max_bytes: int = MAX_REQUEST_BYTES,
 ) -> ParsedRequest:
     """The history, tools and other fields of a request that was written for `provider`.
 
     `body` is bytes, text, a dict or the bare list of messages, and may hold an SDK's objects. With `wire=None` the
     wire is told from the body. What is not a request of that wire raises `ParseError`.
+
+    With the `key` that `emit` had, each turn that comes back unchanged with its envelope is its issuer's turn again.
+    Any other envelope is left out.
     """
+    secret = None if key is None else checked_key(key)
     try:
-        return parse_body(load_body(body, wire, max_bytes), provider)
+        parsed = parse_body(load_body(body, wire, max_bytes), provider)
     except Malformed as fault:
         raise ParseError(f"{fault.path}: must be {fault.expected}") from None
+    return replace(parsed, history=restored(parsed.history, secret))
 
 
 class Malformed(Exception):

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from ...framing.writing import Framing
+
 if TYPE_CHECKING:
     from .checker import Checker
+    from .emitter import Emitter
     from .parser import Parser
     from .reader import Reader
     from .writer import Writer
@@ -30,6 +33,11 @@ class Wire(Struct, frozen=True, kw_only=True):
     # Wires whose requests look like this one's but have marks of their own, which then decide.
     yields_to: tuple[str, ...] = ()
     framing: Literal["sse", "event-stream"] = "sse"
+    # Where the URL and not the body's "stream" asks for a stream: a regular expression that is found in the path and
+    # query, with the framing that it asks for. The first to match decides.
+    streaming_urls: tuple[tuple[str, Framing], ...] = ()
+    # A regular expression whose group is the model, where the URL path names it.
+    model_in_path: str | None = None
     # A call may start before its id has come.
     call_ids_come_late: bool = False
 
@@ -56,6 +64,11 @@ class Wire(Struct, frozen=True, kw_only=True):
     def checker(self) -> "type[Checker]":
         checker: type[Checker] = _load(self.name, "rules", f"{self.class_prefix}Checker")
         return checker
+
+    @property
+    def emitter(self) -> "type[Emitter[Any, Any]]":
+        emitter: type[Emitter[Any, Any]] = _load(self.name, "emit", f"{self.class_prefix}Emitter")
+        return emitter
 
 
 @cache

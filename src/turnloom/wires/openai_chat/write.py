@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ...model.parts import Media, Native, Reasoning, Text, ToolUse
 from ..base.cache_marks import cache_breakpoint, cache_control
+from ..base.envelopes import is_envelope
 from ..base.fields import Json, optional_str
 from ..base.media import is_fetchable
 from ..base.planned import PlannedMessage, PlannedTool
@@ -62,6 +63,8 @@ class ChatWriter(Writer[PartNotes, TurnNotes]):
     def _makes_a_message(self, entry: Entry) -> bool:
         if isinstance(entry.part, Text):
             return bool(entry.part.text.strip()) or allows(self.profile.empty_messages, entry.imported)
+        if is_envelope(entry.part):
+            return True  # It holds a whole turn, which the bridge that sealed it takes back with no text.
         return isinstance(entry.part, ToolUse) or bool(entry.notes.audio) or entry.notes.field == "think_tags"
 
     def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:

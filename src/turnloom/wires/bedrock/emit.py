@@ -1,0 +1,160 @@
+"""Emits Bedrock's Converse and ConverseStream responses."""
+
+from ...framing.event_stream import event_frame, exception_frame
+from ...framing.writing import GAP, around_gaps, encode
+from ...model.parts import Media, Reasoning, Text, ToolUse
+from ...model.turns import StopReason, Usage
+from ..base.emitted_errors import WireError
+from ..base.emitter import Block, Emitter, Ending, Head, Write, encode_text, total_tokens, uncached_input_tokens
+from ..base.fields import Json, extras
+from .blocks import block_of
+from .formats import MEDIA
+from .notes import PartNotes, TurnNotes
+
+_STOP_REASONS: dict[StopReason, str] = {
+    "end": "end_turn",
+    "tool_use": "tool_use",
+    "length": "max_tokens",
+    "refusal": "content_filtered",
+    "pause": "max_tokens",
+    "other": "end_turn",
+}
+# These are all the exceptions that a stream can end in.
+_ERROR_CODES = {
+    400: "validationException",
+    424: "modelStreamErrorException",
+    429: "throttlingException",
+    500: "internalServerException",
+    503: "serviceUnavailableException",
+    529: "serviceUnavailableException",
+}
+_HTTP_ONLY_CODES = {401: "UnrecognizedClientException", 403: "AccessDeniedException", 404: "ResourceNotFoundException"}
+
+
+class BedrockEmitter(Emitter[PartNotes, TurnNotes]):
+    part_notes, turn_notes = PartNotes, TurnNotes
+    stop_reasons, error_codes = _STOP_REASONS, _ERROR_CODES
+
+    def __init__(self, head: Head) -> None:
+        super().__init__(head)
+        self._index = 0
+
+    def streams(self, block: Block[PartNotes]) -> bool:
+        return not (isinstance(part := block.part, Reasoning) and part.encrypted and not part.signature)
+
+    def start(self) -> bytes:
+        return _event("messageStart", role="assistant")
+
+    def open(self, block: Block[PartNotes]) -> tuple[bytes, Write]:
+        part, start = block.part, b""
+        delta: Json = {"reasoningContent": {"text": GAP}} if isinstance(part, Reasoning) else {"text": GAP}
+        if isinstance(part, ToolUse):
+            start = self._start_block({"toolUse": extras(self._block(block)["toolUse"], ("input",))})
+            delta = {"toolUse": {"input": GAP}}
+        before, after = around_gaps(encode({"contentBlockIndex": self._index, "delta": delta}))
+        return start, lambda text: event_frame("contentBlockDelta", before + encode_text(text) + after)
+
+    def close(self, block: Block[PartNotes]) -> bytes:
+        part = block.part
+        deltas: list[Json] = [{"citation": citation} for citation in self._citations(block)]
+        if isinstance(part, Reasoning) and (rest := extras({"signature": part.signature} | block.notes.block, ())):
+            deltas.append({"reasoningContent": rest})
+        return b"".join(map(self._delta, deltas)) + self._stop_block()
+
+    def add(self, block: Block[PartNotes]) -> bytes:
+        if isinstance(block.part, Text | Reasoning | ToolUse) and self.streams(block):
+            start, write = self.open(block)
+            return start + (write(block.content) if block.content else b"") + self.close(block)
+        events = []
+        for kind, value in self._block(block).items():
+            # botocore drops what the start of a block cannot hold.
+            streamed = {"image": "source", "toolResult": "content"}.get(kind)
+            if kind == "reasoningContent":
+                events.append(self._delta({kind: value}))
+            elif streamed is None or type(value) is not dict:
+                events.append(self._start_block({kind: value}))
+            else:
+                events.append(self._start_block({kind: extras(value, (streamed,))}))
+                events.append(
+                    self._delta({kind: {streamed: value[streamed]} if kind == "image" else value.get(streamed)})
+                )
+        return b"".join(events) + self._stop_block() if events else b""
+
+    def finish(self, ending: Ending[TurnNotes]) -> bytes:
+        return _event("messageStop", **self._stop(ending)) + _event("metadata", **_metadata(ending))
+
+    def fail(self, error: WireError) -> bytes:
+        return exception_frame(error.code, error.message)
+
+    def body(self, blocks: list[Block[PartNotes]], ending: Ending[TurnNotes]) -> Json:
+        message = {"role": "assistant", "content": list(filter(None, map(self._block, blocks)))}
+        return {"output": {"message": message}} | self._stop(ending) | _metadata(ending)
+
+    @classmethod
+    def error_event(cls, error: WireError) -> Json:
+        return {"error": {"code": error.code, "message": error.message}}
+
+    @classmethod
+    def error_body(cls, error: WireError) -> Json:
+        return {"message": error.message}
+
+    @classmethod
+    def error_headers(cls, error: WireError) -> dict[str, str]:
+        name = _HTTP_ONLY_CODES.get(error.status) if error.code == _ERROR_CODES[400] else None
+        return {"x-amzn-errortype": name or error.code[:1].upper() + error.code[1:]}
+
+    def _stop(self, ending: Ending[TurnNotes]) -> Json:
+        fields = {"stopReason": self.stop_reason(ending), "additionalModelResponseFields": ending.notes.model_fields}
+        return extras(fields, ())
+
+    def _block(self, block: Block[PartNotes]) -> Json:
+        part = block.part
+        if isinstance(part, Media) and (part.media_type not in MEDIA or not _is_sendable_image(part)):
+            return {}
+        fields = block_of(part, PartNotes(citations=cited) if (cited := self._citations(block)) else block.notes)
+        if isinstance(part, ToolUse):
+            fields["toolUse"] |= {"toolUseId": self.id_of(part), "input": block.input_value}
+        return fields
+
+    def _citations(self, block: Block[PartNotes]) -> list[Json]:
+        return block.notes.citations or [
+            {
+                "title": c.title,
+                "sourceContent": [{"text": c.text}] if c.text else [],
+                "location": {"web": {"url": c.url}},
+            }
+            for c in self.sources_of(block)
+        ]
+
+    def _start_block(self, start: Json) -> bytes:
+        return _event("contentBlockStart", contentBlockIndex=self._index, start=start)
+
+    def _delta(self, delta: Json) -> bytes:
+        return _event("contentBlockDelta", contentBlockIndex=self._index, delta=delta)
+
+    def _stop_block(self) -> bytes:
+        self._index += 1
+        return _event("contentBlockStop", contentBlockIndex=self._index - 1)
+
+
+def _is_sendable_image(media: Media) -> bool:
+    return media.media_type.startswith("image/") and (media.url or "s3://").startswith("s3://")
+
+
+def _event(name: str, **fields: object) -> bytes:
+    return event_frame(name, encode(fields))
+
+
+def _metadata(ending: Ending[TurnNotes]) -> Json:
+    return extras({"usage": _usage(ending.usage), "metrics": {"latencyMs": 0}, "trace": ending.notes.trace}, ())
+
+
+def _usage(usage: Usage) -> Json:
+    counts = {
+        "inputTokens": uncached_input_tokens(usage),
+        "outputTokens": usage.output_tokens or 0,
+        "totalTokens": total_tokens(usage),
+        "cacheReadInputTokens": usage.cache_read_tokens,
+        "cacheWriteInputTokens": usage.cache_write_tokens,
+    }
+    return extras(counts, ())

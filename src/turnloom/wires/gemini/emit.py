@@ -1,0 +1,190 @@
+"""Emits Gemini's GenerateContentResponse objects, with each signature on the part that brought it."""
+
+import msgspec
+from msgspec.structs import replace
+
+from ...framing.writing import GAP, sse_event
+from ...model.parts import Citation, Reasoning, Text, ToolUse
+from ...model.turns import StopReason, Usage
+from ..base.emitted_errors import WireError
+from ..base.emitter import Block, Emitter, Ending, Head, Write, delta_writer, own_output_tokens, total_tokens
+from ..base.fields import Json, extras
+from .blocks import block_of
+from .notes import PartNotes, TurnNotes
+from .read import GeminiReader
+
+_STOP_REASONS: dict[StopReason, str] = {
+    "end": "STOP",
+    "tool_use": "STOP",
+    "length": "MAX_TOKENS",
+    "refusal": "SAFETY",
+    # CONTINUATION would promise a token.
+    "pause": "MAX_TOKENS",
+    "other": "OTHER",
+}
+_ERROR_CODES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    402: "FAILED_PRECONDITION",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+    529: "UNAVAILABLE",
+}
+
+
+class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
+    """The envelope is the signature of a call, or failing one, of the last part.
+
+    Calls in a row go out in one chunk, with whatever follows them. google-genai runs a call as soon as it comes, and
+    returns each chunk as a content of its own, whose first call must be signed.
+    """
+
+    part_notes, turn_notes = PartNotes, TurnNotes
+    stop_reasons, error_codes = _STOP_REASONS, _ERROR_CODES
+    carries_envelope = True
+
+    def __init__(self, head: Head) -> None:
+        super().__init__(head)
+        self._signature: str | None = None  # It waits for the next part.
+        self._calls: list[Json] = []
+        self._sources: list[tuple[Citation, Json]] = []  # Each with the passage that it supports.
+        self._text_bytes = 0
+
+    def streams(self, block: Block[PartNotes]) -> bool:
+        # Only Vertex streams arguments, and only to a client that asks for it.
+        return not isinstance(block.part, ToolUse)
+
+    def start(self) -> bytes:
+        return b""
+
+    def open(self, block: Block[PartNotes]) -> tuple[bytes, Write]:
+        part = block.part
+        plain = {"text": GAP} | ({"thought": True} if isinstance(part, Reasoning) else {})
+        before = self._take_calls() + (self._lone_signature() if isinstance(part, Reasoning) else [])
+        signature = part.signature if isinstance(part, Reasoning) else self._take_signature()
+        first = _signed(block.notes.part | plain, signature)
+        write = delta_writer(self._chunk([plain]))
+        if first == plain:
+            return self._chunk_if(before), write
+        firsts = [delta_writer(self._chunk([first]))]
+        return self._chunk_if(before), lambda text: (firsts.pop() if firsts else write)(text)
+
+    def close(self, block: Block[PartNotes]) -> bytes:
+        self._note_text(block)
+        return b""
+
+    def add(self, block: Block[PartNotes]) -> bytes:
+        return self._chunk_if(self._parts_of(block))
+
+    def finish(self, ending: Ending[TurnNotes]) -> bytes:
+        return sse_event(self._last_response(self._last_parts([]), ending))
+
+    def body(self, blocks: list[Block[PartNotes]], ending: Ending[TurnNotes]) -> Json:
+        parts = [part for block in blocks for part in self._parts_of(block)]
+        return self._last_response(self._last_parts(parts), ending)
+
+    @classmethod
+    def error_event(cls, error: WireError) -> Json:
+        # In a stream the number is all that a client goes by, so it follows the name, which says whether to retry.
+        status = next((status for status, code in _ERROR_CODES.items() if code == error.code), error.status)
+        return cls.error_body(replace(error, status=400 if status == 402 else status))
+
+    @classmethod
+    def error_body(cls, error: WireError) -> Json:
+        return {"error": {"code": error.status, "message": error.message, "status": error.code}}
+
+    def _response(self, parts: list[Json], **fields: object) -> Json:
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **fields}
+        return {"candidates": [candidate], "modelVersion": self.head.model, "responseId": self.head.id}
+
+    def _chunk(self, parts: list[Json]) -> bytes:
+        return sse_event(self._response(parts))
+
+    def _chunk_if(self, parts: list[Json]) -> bytes:
+        return self._chunk(parts) if parts else b""
+
+    def _last_response(self, parts: list[Json], ending: Ending[TurnNotes]) -> Json:
+        reason = self.stop_reason(ending)
+        own_fields = extras(msgspec.to_builtins(ending.notes), ("wire", "message", "imported", "repairs"))
+        response = self._response(parts, finishReason=reason, **self._grounding() | own_fields)
+        if ending.reason == "refusal" and ending.raw_reason and GeminiReader.stop_reasons.get(reason) != "refusal":
+            # Only a prompt is blocked for a reason that no candidate finishes with.
+            response["promptFeedback"] = {"blockReason": reason}
+        return response | _usage(ending.usage)
+
+    def _parts_of(self, block: Block[PartNotes]) -> list[Json]:
+        """The wire parts that can go out now that this block has come."""
+        part, notes = block.part, block.notes
+        if isinstance(part, Reasoning) and (block.content or notes.alone):
+            return [*self._take_calls(), *self._lone_signature(), block_of(part, notes)]
+        if isinstance(part, Reasoning):
+            earlier = [*self._take_calls(), *self._lone_signature()] if self._signature else []
+            self._signature = part.signature
+            return earlier
+        self._note_text(block)
+        bound = self.next_signature_of(part) if isinstance(part, ToolUse) else None
+        signature = getattr(bound.part, "signature", None) if bound else self._take_signature()
+        fields = _signed(block_of(part, notes), signature)
+        if not block.is_client_call:
+            return [*self._take_calls(), fields]
+        self._calls.append(fields | {"functionCall": fields["functionCall"] | {"args": block.input_value}})
+        return []
+
+    def _take_calls(self) -> list[Json]:
+        calls, self._calls = self._calls, []
+        if calls and self.head.placeholder:
+            calls[0], self.envelope = _signed(calls[0], self.envelope or self.head.placeholder), None
+        return calls
+
+    def _last_parts(self, parts: list[Json]) -> list[Json]:
+        parts += self._take_calls()
+        if self.envelope and parts and not parts[-1].get("thought"):
+            return [*parts[:-1], _signed(parts[-1], self.envelope)]
+        self._signature = self._signature or self.envelope
+        # google-genai's chats drop a whole exchange if one of its chunks has no parts.
+        return [*parts, *self._lone_signature()] or [{"text": ""}]
+
+    def _take_signature(self) -> str | None:
+        signature, self._signature = self._signature, None
+        return signature
+
+    def _lone_signature(self) -> list[Json]:
+        return [_signed({"text": ""}, self._take_signature())] if self._signature else []
+
+    def _note_text(self, block: Block[PartNotes]) -> None:
+        if not isinstance(block.part, Text):
+            return
+        text = block.part.text
+        for each in self.sources_of(block):
+            start, end = (self._text_bytes + _size(text[:at]) for at in (each.start, each.end))
+            self._sources.append((each, {"startIndex": start, "endIndex": end, "text": text[each.start : each.end]}))
+        self._text_bytes += _size(text)
+
+    def _grounding(self) -> Json:
+        chunks = [{"web": {"uri": source.url, "title": source.title}} for source, _ in self._sources]
+        supports = [{"segment": cited, "groundingChunkIndices": [at]} for at, (_, cited) in enumerate(self._sources)]
+        return {"groundingMetadata": {"groundingChunks": chunks, "groundingSupports": supports}} if chunks else {}
+
+
+def _signed(part: Json, signature: str | None) -> Json:
+    return part | {"thoughtSignature": signature} if signature else part
+
+
+def _size(text: str) -> int:
+    return len(text.encode("utf-8", "surrogatepass"))
+
+
+def _usage(usage: Usage) -> Json:
+    output, thoughts = own_output_tokens(usage)
+    counts = {
+        "promptTokenCount": usage.input_tokens,
+        "cachedContentTokenCount": usage.cache_read_tokens,
+        "candidatesTokenCount": output,
+        "thoughtsTokenCount": thoughts,
+        "totalTokenCount": total_tokens(usage),
+    }
+    return {} if usage == Usage() else {"usageMetadata": extras(counts, ())}

@@ -1,0 +1,203 @@
+"""Emits Chat Completions responses. A turn of this wire keeps the dialect that it came in."""
+
+from copy import deepcopy
+
+from msgspec.structs import replace
+
+from ...assembly.notes import merge
+from ...framing.writing import GAP, sse_event
+from ...model.parts import Media, Native, Reasoning, Text, ToolUse
+from ...model.turns import StopReason, Usage
+from ..base.emitter import Block, Emitter, Ending, Head, Write, delta_writer, total_tokens, web_sources
+from ..base.fields import Json, extras
+from ..base.media import base64_of, url_of
+from .blocks import call_block, put_signature
+from .emit_reasoning import ReasoningDeltas
+from .notes import PartNotes, SignatureField, TurnNotes
+
+_STOP_REASONS: dict[StopReason, str] = {
+    "end": "stop",
+    "tool_use": "tool_calls",
+    "length": "length",
+    "refusal": "content_filter",
+    "pause": "length",
+    "other": "stop",
+}
+# Responses has the same.
+ERROR_CODES = {
+    400: "invalid_request_error",
+    401: "invalid_api_key",
+    402: "insufficient_quota",
+    429: "rate_limit_exceeded",
+    500: "server_error",
+}
+
+
+class ChatEmitter(Emitter[PartNotes, TurnNotes]):
+    """Clients return either `reasoning_details` or a call's `extra_content`, so the envelope goes in both."""
+
+    part_notes, turn_notes = PartNotes, TurnNotes
+    stop_reasons, error_codes = _STOP_REASONS, ERROR_CODES
+    carries_envelope = True
+    # The SDK takes a call for finished as soon as another has a delta.
+    interleaves = "prose"
+
+    def __init__(self, head: Head) -> None:
+        super().__init__(head)
+        self._reasoning = ReasoningDeltas()
+        self._calls = self._executed = self._text_length = 0
+        self._open_call_is_legacy = self._envelope_is_on_call = False
+        self._last_lists: Json = {}  # The SDK cannot join a list whose entries have no index, so each goes out once.
+
+    def streams(self, block: Block[PartNotes]) -> bool:
+        return not isinstance(block.part, Reasoning) or self._reasoning.streams(block.part, block.notes)
+
+    def start(self) -> bytes:
+        return self._chunk({"role": "assistant"})
+
+    def open(self, block: Block[PartNotes]) -> tuple[bytes, Write]:
+        part, notes = block.part, block.notes
+        if isinstance(part, ToolUse):
+            start = self._call_delta(replace(part, input=None, arguments=""), notes)
+            self._open_call_is_legacy = notes.legacy
+            return self._chunk(start), delta_writer(self._chunk(self._to_open_call({"function": {"arguments": GAP}})))
+        if isinstance(part, Reasoning):
+            return self._reasoning.open(block, self._chunk)
+        return b"", delta_writer(self._chunk(_text_delta(block, GAP)))
+
+    def close(self, block: Block[PartNotes]) -> bytes:
+        part = block.part
+        if isinstance(part, Reasoning):
+            return self._chunk_if(self._reasoning.close(block))
+        if not isinstance(part, ToolUse):
+            self._note_text(block)
+            return b""
+        late = self._signatures_for(part, {}) if part.status == "done" and not self._open_call_is_legacy else {}
+        return self._chunk_if(late and self._to_open_call(late | {"function": {"arguments": ""}}))
+
+    def add(self, block: Block[PartNotes]) -> bytes:
+        return self._chunk_if(self._whole_delta(block))
+
+    def finish(self, ending: Ending[TurnNotes]) -> bytes:
+        deltas = (*self._reasoning.late_signatures(), self._last_delta(ending))
+        # The usage has no chunk of its own, since one without choices breaks clients that did not ask for it.
+        last = self._chunk({}, self.stop_reason(ending), **_usage(ending.usage))
+        return b"".join(map(self._chunk_if, deltas)) + last + b"data: [DONE]\n\n"
+
+    def body(self, blocks: list[Block[PartNotes]], ending: Ending[TurnNotes]) -> Json:
+        deltas = [*map(self._whole_delta, blocks), self._last_delta(ending)]
+        message: Json = {"role": "assistant", "content": _joined([delta.pop("content", "") for delta in deltas])}
+        for delta in deltas:
+            merge(message, delta)
+        for call in message.get("tool_calls", ()):
+            del call["index"]
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self.stop_reason(ending)}
+        return self._response("chat.completion", choice) | _usage(ending.usage)
+
+    def stop_reason(self, ending: Ending[TurnNotes]) -> str:
+        is_in_words = ending.reason == "refusal" and ending.has_refusal_text and not ending.raw_reason
+        return "stop" if is_in_words else super().stop_reason(ending)
+
+    def _response(self, kind: str, choice: Json) -> Json:
+        return {"id": self.head.id, "object": kind, "created": 0, "model": self.head.model, "choices": [choice]}
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None, **fields: object) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return sse_event(self._response("chat.completion.chunk", choice) | fields)
+
+    def _chunk_if(self, delta: Json) -> bytes:
+        return self._chunk(delta) if delta else b""
+
+    def _whole_delta(self, block: Block[PartNotes]) -> Json:
+        part, notes = block.part, block.notes
+        if isinstance(part, Text):
+            self._note_text(block)
+            return _text_delta(block, part.text)
+        if isinstance(part, Reasoning):
+            return self._reasoning.whole(part, notes)
+        if isinstance(part, ToolUse) and part.server:
+            self._executed += 1
+            report = {"index": self._executed - 1, **notes.executed, "name": part.name, "arguments": part.arguments}
+            return {"executed_tools": [report]}
+        if isinstance(part, ToolUse):
+            return self._call_delta(part, notes)
+        if isinstance(part, Media):
+            return self._media_delta(part, notes)
+        return {notes.field: [notes.entry]} if isinstance(part, Native) and notes.field else {}
+
+    def _media_delta(self, media: Media, notes: PartNotes) -> Json:
+        if media.media_type == "audio/pcm" and self.head.is_verbatim:
+            return {"audio": notes.audio | {"data": base64_of(media)}}
+        if not media.media_type.startswith("image/"):
+            return {}
+        image = {"type": "image_url", "image_url": {"url": url_of(media)}}
+        if notes.field == "content":
+            return {"content": [image]}
+        self._last_lists.setdefault("images", []).append(image)
+        return {}
+
+    def _note_text(self, block: Block[PartNotes]) -> None:
+        offset = self._text_length
+        for each in web_sources(block.part):
+            span = {"start_index": offset + (each.start or 0), "end_index": offset + (each.end or 0)}
+            cited = extras({"url": each.url, "title": each.title, "content": each.text} | span, ())
+            self._last_lists.setdefault("annotations", []).append({"type": "url_citation", "url_citation": cited})
+        self._text_length += len(block.content)
+
+    def _last_delta(self, ending: Ending[TurnNotes]) -> Json:
+        return ending.notes.message | self._last_lists | self._reasoning.holding(self.envelope)
+
+    def _call_delta(self, call: ToolUse, notes: PartNotes) -> Json:
+        is_free_text = isinstance(call.input, str) and call.input == call.arguments
+        entry = deepcopy(
+            call_block(replace(call, id=self.id_of(call), input=call.input if is_free_text else None), notes)
+        )
+        if notes.legacy and "function" in entry:
+            return {"function_call": entry["function"]}
+        self._calls += 1
+        return {"tool_calls": [{"index": self._calls - 1} | self._signatures_for(call, entry)]}
+
+    def _to_open_call(self, fields: Json) -> Json:
+        if self._open_call_is_legacy:
+            return {"function_call": fields["function"]}
+        return {"tool_calls": [{"index": self._calls - 1} | fields]}
+
+    def _signatures_for(self, call: ToolUse, entry: Json) -> Json:
+        """Adds to a call's entry the signatures that have not gone out yet."""
+        while (signed := self.next_signature_of(call)) is not None:
+            signature = getattr(signed.part, "signature", None)
+            usual: list[SignatureField] = [] if signed.notes.in_id else ["extra_content"]
+            for field in signed.notes.fields or usual:
+                put_signature(entry, field, signature or "")
+        if self.envelope and not self._envelope_is_on_call:
+            self._envelope_is_on_call = True
+            put_signature(entry, "extra_content", self.envelope)
+        return entry
+
+
+def _text_delta(block: Block[PartNotes], text: object) -> Json:
+    if block.notes.audio:
+        return {"audio": block.notes.audio | {"transcript": text}}
+    return {"refusal" if isinstance(block.part, Text) and block.part.refusal else "content": text}
+
+
+def _joined(contents: list[str | list[Json]]) -> str | list[Json] | None:
+    """A message's content is a string, unless some of it can only be said in a list."""
+    if all(isinstance(content, str) for content in contents):
+        return "".join(map(str, contents)) or None
+    lists = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents if each)
+    return [chunk for chunks in lists for chunk in chunks]
+
+
+def _usage(usage: Usage) -> Json:
+    if usage == Usage():
+        return {}
+    cache = {"cached_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
+    counts = {
+        "prompt_tokens": usage.input_tokens or 0,
+        "completion_tokens": usage.output_tokens or 0,
+        "total_tokens": total_tokens(usage),
+        "prompt_tokens_details": extras(cache, ()) or None,
+        "completion_tokens_details": extras({"reasoning_tokens": usage.reasoning_tokens}, ()) or None,
+    }
+    return {"usage": extras(counts, ())}
