@@ -26,7 +26,7 @@ from turnloom.framing.sse import SseFramer
 from turnloom.model.errors import BadInput
 from turnloom.wires.table import WIRES
 
-from . import requests
+from . import envelopes, requests
 
 _SPECIMENS = list(SPECIMENS.values())
 _WIRES = list(WIRES)
@@ -183,5 +183,6 @@ TARGETS = {
     "request-bytes": Target(requests.request_bytes, requests.request_seeds),
     "request-edits": Target(requests.request_edits, requests.short_seeds),
     "damaged-state": Target(requests.damaged_state, requests.short_seeds),
+    "envelope": Target(envelopes.run, envelopes.seeds),
     "storage": Target(_storage, _stored),
 }

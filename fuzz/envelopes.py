@@ -1,0 +1,39 @@
+"""The target for the envelope's parser. A fuzzer cannot guess an HMAC, so it also gets true ones."""
+
+import json
+import zlib
+
+import turnloom as tl
+from tests.emit.support import CLIENT_WIRES, KEY, posted_by_client, specimen
+from turnloom.replay import envelope
+from turnloom.wires.base.envelopes import MARK
+
+_TURN = specimen("bedrock")
+_SEALED = envelope.seal(_TURN, [_TURN.text], KEY) or ""
+_POSTED = {wire: json.dumps(posted_by_client(_TURN, wire)) for wire in CLIENT_WIRES}
+
+
+def run(data: bytes) -> None:
+    """The first byte picks the client's wire, and whether the rest is an envelope, its payload or its contents."""
+    if not data:
+        return
+    wire, layer, rest = CLIENT_WIRES[data[0] % 4], data[0] // 4 % 3, data[1:]
+    text = (
+        rest.decode("utf-8", "replace")
+        if layer == 0
+        else envelope.wrap(rest if layer == 1 else zlib.compress(rest), KEY)
+    )
+    opened = envelope.unseal(text, KEY)
+    assert layer or opened is None or opened.turn == _TURN
+    assert envelope.unseal(text, b"another key") is None
+    posted = _POSTED[wire].replace(_SEALED, json.dumps(text)[1:-1])
+    turn = tl.parse_request(posted, wire, key=KEY).history[1]
+    assert isinstance(turn, tl.Turn)
+    if opened is None or turn != opened.turn:
+        assert turn.wire == wire and MARK.encode() not in tl.dumps([turn])
+
+
+def seeds() -> list[bytes]:
+    contents = b'["Saving now."]\n' + tl.dumps([_TURN])
+    layers = (_SEALED.encode(), zlib.compress(contents), contents)
+    return [bytes([4 * layer + wire]) + body for layer, body in enumerate(layers) for wire in range(4)]
