@@ -7,6 +7,7 @@ from botocore.eventstream import EventStreamBuffer
 from google import genai
 
 import turnloom as tl
+from tests.support import sdks
 from tests.support.recorded import BODIES, RECORDINGS, TEXT, final_turn
 
 URL = "http://provider.test/v1"
@@ -99,3 +100,33 @@ def test_botocore_reads_an_injected_exception_frame():
     buffer.add_data(tl.Recording.from_bytes(BODIES["bedrock"]).fail(600, "Busy").body)
     *_, last = buffer
     assert (last.headers[":exception-type"], last.payload) == ("serviceUnavailableException", b'{"message":"Busy"}')
+
+
+@pytest.mark.parametrize("wire", sorted(BODIES.keys() - {"bedrock"}))
+def test_a_stream_answers_a_plain_call_as_a_body_and_a_body_answers_a_streaming_call_as_a_stream(wire):
+    streamed = tl.Recording.from_bytes(BODIES[wire])
+    whole = tl.Recording.from_bytes(b"".join(tl.emit(streamed.assemble(), wire, stream=False)))
+    library = httpx if wire == "cohere" else httpx2
+    with library.Client(transport=tl.PlaybackTransport([streamed, whole])) as http:
+        calls, _client = sdks.resource(wire, URL, http)
+        assert final_turn(tl.stream([sdks.send(calls, wire, "whole")], wire)).text == TEXT
+        assert final_turn(tl.stream(sdks.send(calls, wire, "events"), wire)).text == TEXT
+
+
+def test_a_fault_holds_when_a_stream_becomes_a_body():
+    at = ANTHROPIC.body.index(b"again")
+    client = httpx.Client(
+        transport=tl.PlaybackTransport([ANTHROPIC.fail(at), ANTHROPIC.cut(at), ANTHROPIC.stall(at, 3600)])
+    )
+    assert client.post(f"{URL}/messages", json=REQUEST).status_code == 503
+    for raised in (httpx.RemoteProtocolError, httpx.ReadTimeout):
+        with pytest.raises(raised):
+            client.post(f"{URL}/messages", json=REQUEST, timeout=0.01)
+
+
+def test_a_request_that_does_not_surely_ask_for_a_body_gets_the_recorded_bytes():
+    client = httpx.Client(transport=tl.PlaybackTransport([ANTHROPIC], cycle=True))
+    assert client.post(f"{URL}/messages", json={}).content == client.post(URL, json=REQUEST).content == ANTHROPIC.body
+    assert (
+        client.post(f"{URL}/messages", json=REQUEST, headers={"accept": "text/event-stream"}).content == ANTHROPIC.body
+    )

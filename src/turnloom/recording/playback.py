@@ -9,13 +9,17 @@ from typing import ClassVar, Self
 
 from msgspec.structs import asdict, replace
 
+from ..framing.boundaries import content_type_of, end_of_events
+from ..framing.writing import write_payload
 from ..model.errors import Failure, MisuseError, TurnloomError
 from ..model.limits import MIB
 from ..model.turns import Turn
+from ..wires.base.wire import Wire
+from ..wires.table import WIRES, likely_wire_of_error
 from . import jsonl, raw
 from .entries import Chunk, End, Entry, Header, RecordingAssembler, Resumed, Stall, is_http_error
+from .injected_errors import error_after
 from .pacing import Pacer, checked_speed
-from .spelling import end_of_events, framing_of, spell_error, spell_event
 
 FilePath = str | os.PathLike[str]
 _DROPPED = Failure("transport", "the connection failed: it was cut on purpose", retryable=True)
@@ -124,25 +128,28 @@ class Recording(Header, frozen=True, kw_only=True):
         entries = self._as_sent()
         body = _body_of(entries)
         end = end_of_events(body[: _checked(at)])
-        error = spell_error(self.wire or self.assemble().wire, body, end, message, code)
+        error = error_after(body, end, self._wire_of_bytes(), message, code)
         before, _, time = _divide(entries, end)
         return replace(self, entries=(*before, Chunk(time, error), End(time)))
+
+    def _wire_of_bytes(self) -> Wire:
+        return WIRES.get(self.wire or self.assemble().wire) or likely_wire_of_error({})
 
     def _as_sent(self) -> Sequence[Entry]:
         """The entries as one HTTP response would carry them: an SDK's events and its exception become bytes again."""
         if is_http_error(self.status) or not any(map(_was_never_bytes, self.entries)):
             return self.entries
-        wire = self.wire or self.assemble().wire
+        wire = self._wire_of_bytes()
         sent: list[Entry] = []
         for entry in self.entries:
             match entry:
                 case Chunk(framed=True):
-                    sent.append(Chunk(entry.time, spell_event(wire, entry.data)))
+                    sent.append(Chunk(entry.time, write_payload(entry.data, wire.framing)))
                 case Resumed():
                     sent = _divide(sent, end_of_events(_body_of(sent)))[0]
                 case End(error=Failure(kind="provider") as error):
                     body = _body_of(sent)
-                    event = spell_error(wire, body, len(body), error.message, error.code)
+                    event = error_after(body, len(body), wire, error.message, error.code)
                     sent += Chunk(entry.time, event), End(entry.time)
                 case _:
                     sent.append(entry)
@@ -160,7 +167,7 @@ def load_any(path: FilePath) -> Recording:
 
 def response_headers(recording: Recording) -> dict[str, str]:
     start = next((data for _, data in recording.chunks if data.strip()), b"")
-    return {"content-type": framing_of(start), **recording.headers}
+    return {"content-type": content_type_of(start), **recording.headers}
 
 
 def _blocks_of(path: FilePath) -> Iterator[bytes]:

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from itertools import pairwise
 
+from ..framing.boundaries import SSE_EVENT_END, content_type_of
 from ..framing.detection import FramingDetector
 from ..framing.json_values import JsonValuesFramer
+from ..framing.writing import SSE
 from ..model.errors import BadInput, StorageError
 from .entries import Chunk
 from .jsonl import without_preamble
 from .other_tools import is_curl_log, reject_other_formats, response_in_curl_log
-from .spelling import SSE, SSE_EVENT_END, framing_of
 
 _LOOKAHEAD = 64 * 1024
 
@@ -32,7 +33,7 @@ def chunks_of(saved: bytes) -> tuple[list[Chunk], int | None]:
     body = opened[1]
     if logged := _logged_events(body):
         return [Chunk(0, payload, framed=True) for payload in logged], detector.http_status
-    ends = [match.end() for match in SSE_EVENT_END.finditer(body)] if framing_of(body) == SSE else []
+    ends = [match.end() for match in SSE_EVENT_END.finditer(body)] if content_type_of(body) == SSE else []
     bounds = pairwise([0, *ends, len(body)])
     return [Chunk(0, body[start:end]) for start, end in bounds if start < end], detector.http_status
 

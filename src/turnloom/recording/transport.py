@@ -1,4 +1,4 @@
-"""A provider for tests: a transport for httpx and httpx2 that answers from recordings."""
+"""Transports for httpx and httpx2 that answer with recordings."""
 
 import itertools
 import os
@@ -9,6 +9,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
 
 from ..model.errors import MisuseError
+from .conversion import as_asked, with_wire
 from .entries import End
 from .pacing import checked_speed
 from .playback import Dropped, FilePath, Recording, TimedOut, load_any, response_headers
@@ -20,23 +21,11 @@ else:
     _AnyTransport = object
 
 
-class PlaybackTransport(_AnyTransport):  # type: ignore[misc]
-    """Answers each request of a sync or async client with the next recording, raw stream file or path to either.
+class RecordingTransport(_AnyTransport):  # type: ignore[misc]
+    """For a sync or async client. A subclass says which recording answers each request."""
 
-    By default it plays at once. After the last recording it raises `MisuseError`, or with `cycle` starts again.
-    """
-
-    def __init__(
-        self, recordings: Iterable[Recording | FilePath], *, speed: float | None = None, cycle: bool = False
-    ) -> None:
-        if isinstance(recordings, Recording | str | bytes | os.PathLike):
-            raise MisuseError("PlaybackTransport takes a list: pass [recording], not recording")
-        loaded = [given if isinstance(given, Recording) else load_any(given) for given in recordings]
-        self.requests: list[Any] = []
-        """The requests so far, with their bodies read."""
-        self._pending = itertools.cycle(loaded) if cycle else iter(loaded)
+    def __init__(self, speed: float | None) -> None:
         self._speed = checked_speed(speed)
-        self._lock = Lock()
 
     def handle_request(self, request: Any) -> Any:
         request.read()
@@ -68,16 +57,47 @@ class PlaybackTransport(_AnyTransport):  # type: ignore[misc]
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
+    def _answer(self, request: Any) -> Recording:
+        raise NotImplementedError
+
     def _next_for(self, request: Any) -> Recording:
+        match recording := self._answer(request):
+            case Recording(status=None, entries=[End(error=error)]) if error and error.kind == "transport":
+                raise _library_of(request).ConnectError("the recorded connection never opened", request=request)
+        return recording
+
+
+class PlaybackTransport(RecordingTransport):
+    """Answers each request of a sync or async client with the next recording, raw stream file or path to either.
+
+    A stream is sent as a whole body to a request that asks for one, and the reverse. By default it plays at once. After
+    the last recording it raises `MisuseError`, or with `cycle` starts again.
+    """
+
+    def __init__(
+        self, recordings: Iterable[Recording | FilePath], *, speed: float | None = None, cycle: bool = False
+    ) -> None:
+        if isinstance(recordings, Recording | str | bytes | os.PathLike):
+            raise MisuseError("PlaybackTransport takes a list: pass [recording], not recording")
+        super().__init__(speed)
+        loaded = [with_wire(given if isinstance(given, Recording) else load_any(given)) for given in recordings]
+        self.requests: list[Any] = []
+        """The requests so far, with their bodies read."""
+        self._pending = itertools.cycle(loaded) if cycle else iter(loaded)
+        self._lock = Lock()
+
+    def _answer(self, request: Any) -> Recording:
         with self._lock:
             self.requests.append(request)
             recording = next(self._pending, None)
         if recording is None:
             raise MisuseError(f"no recording is left for request {len(self.requests)}: add one, or pass cycle=True")
-        match recording:
-            case Recording(status=None, entries=[End(error=error)]) if error and error.kind == "transport":
-                raise _library_of(request).ConnectError("the recorded connection never opened", request=request)
-        return recording
+        return as_asked(recording, target_of(request), request.content, request.headers.get("accept", ""))
+
+
+def target_of(request: Any) -> str:
+    """A request's path and query."""
+    return str(request.url.raw_path.decode("ascii"))
 
 
 def _library_of(request: Any) -> Any:

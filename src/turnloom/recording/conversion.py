@@ -1,0 +1,163 @@
+"""A recording as the answer that a request asks for: on its wire, streamed or whole, with its timing and faults."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ..framing.boundaries import content_type_of
+from ..framing.event_stream import exception_frame
+from ..framing.sse import SseFramer
+from ..framing.writing import CONTENT_TYPES, EVENT_STREAM, SSE, Framing, write_payload
+from ..model.errors import Failure
+from ..model.events import Delta
+from ..model.turns import Turn
+from ..wires.base.emitted_errors import wire_error
+from ..wires.base.failures import with_headers
+from ..wires.base.outgoing import EmitOptions
+from ..wires.base.turn_sender import Split, TurnSender, WholeResponse, error_response
+from ..wires.base.wire import Wire
+from ..wires.routes import Route, route_of, wire_at
+from ..wires.table import WIRES
+from .entries import Chunk, End, Entry, RecordingAssembler, Stall, is_http_error
+from .playback import Recording
+
+
+def with_wire(recording: Recording) -> Recording:
+    """A recording that names its wire if that can be told, so that `as_asked` need not assemble it every time."""
+    return recording if recording.wire else replace(recording, wire=recording.assemble().wire or None)
+
+
+def as_asked(recording: Recording, target: str, body: bytes, accept: str, *, changes_wire: bool = False) -> Recording:
+    """The recording itself, unless the request surely asks for something else. `target` is its path and query."""
+    own = WIRES.get(recording.wire or "")
+    if own is None:
+        return recording
+    asked = wire_at(target) if changes_wire else None
+    route, framing = route_of(asked or own, target, body), _framing_of(recording, own)
+    if not route.is_explicit or (route.framing is None and SSE in accept):
+        route = replace(route, framing=framing if route.wire is own else framing and route.wire.framing)
+    suits = route.wire is own and (route.framing == framing or (asked is None and route.framing and framing))
+    return recording if suits else converted(recording, route)
+
+
+def converted(recording: Recording, route: Route, adapt: Callable[[Turn], Turn] = lambda turn: turn) -> Recording:
+    """`adapt` is applied to a turn that goes out on another wire than its own."""
+    turn = recording.assemble()
+    own, failure = WIRES.get(turn.wire), turn.error
+    if own is None or (failure and failure.kind != "provider" and not (turn.parts or turn.id)):
+        return recording  # No answer began, so there is no wire to change.
+    if is_http_error(recording.status) and failure is not None:
+        return recording if own is route.wire else failing(with_headers(failure, recording.headers), route.wire)
+    if own is route.wire and _framing_of(recording, own) == route.framing:
+        return recording
+    is_cut = turn.status == "incomplete"
+    answer = emitted(turn if own is route.wire else adapt(turn), route, _Timeline(recording), is_cut=is_cut)
+    return replace(answer, headers=recording.headers | answer.headers)
+
+
+def failing(failure: Failure, wire: Wire) -> Recording:
+    """An HTTP error in the wire's own shape."""
+    return recording_of(
+        error_response(wire, wire_error(failure, wire.emitter.error_codes, is_own=False), failure), wire
+    )
+
+
+def recording_of(response: WholeResponse, wire: Wire) -> Recording:
+    return Recording(
+        wire=wire.name, status=response.status, headers=response.headers, entries=(Chunk(0, response.body), End(0))
+    )
+
+
+class Pace:
+    """When the chunks of an emitted answer go out. By default, at once."""
+
+    def __init__(self, split: Split) -> None:
+        self.split = split
+        self.entries: list[Entry] = []
+        self.time = 0.0
+        self.error: Failure | None = None  # The connection drops at the end.
+
+    def wait_for_end(self) -> None:
+        """Is called before the last chunk."""
+
+
+def emitted(turn: Turn, route: Route, pace: Pace, *, is_cut: bool = False) -> Recording:
+    """A turn that `is_cut` just stops, as its bytes did. Any other that is not complete ends in an error."""
+    options, entries = EmitOptions(route.wire, route.model), pace.entries
+    if route.framing is None:
+        whole = TurnSender(replace(turn, status="complete") if is_cut else turn, options).whole()
+        status, headers, last = whole.status, whole.headers, whole.body[: len(whole.body) // 2 if is_cut else None]
+    else:
+        status, headers = 200, {"content-type": CONTENT_TYPES[route.framing]}
+        for chunk in _reframed(TurnSender(turn, options).chunks(pace.split), route, turn.error):
+            entries.append(Chunk(pace.time, chunk))
+        ending = entries.pop()
+        last = b"" if is_cut or not isinstance(ending, Chunk) else ending.data + b"]" * (route.framing == "json-array")
+    pace.wait_for_end()
+    entries += [Chunk(pace.time, last)] if last else []
+    entries.append(End(pace.time, pace.error))
+    return Recording(wire=route.wire.name, provider=turn.provider, status=status, headers=headers, entries=(*entries,))
+
+
+class _Timeline(Pace):
+    """Each delta goes out when it came in the recording, after the stalls that stood before it."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(self._recorded_deltas)
+        self._recorded: Sequence[Entry] = recording._as_sent()
+        self._played = 0
+        assembler, by_part = RecordingAssembler(recording), defaultdict[int, list[tuple[int, str]]](list)
+        for at, entry in enumerate(self._recorded):
+            for event in assembler.take(entry):
+                if isinstance(event, Delta):
+                    by_part[event.index].append((at, event.text))
+            if isinstance(entry, End) and entry.error and entry.error.kind == "transport":
+                self.error = entry.error
+        self._deltas: defaultdict[str, deque[list[tuple[int, str]]]] = defaultdict(deque)
+        for deltas in by_part.values():
+            self._deltas["".join(text for _, text in deltas)].append(deltas)
+        self._play_to(next((at for at, entry in enumerate(self._recorded) if isinstance(entry, Chunk)), -1))
+
+    def wait_for_end(self) -> None:
+        self._play_to(len(self._recorded) - 1)
+
+    def _recorded_deltas(self, content: str) -> Iterator[str]:
+        for at, text in self._deltas[content].popleft() if self._deltas.get(content) else [(-1, content)]:
+            self._play_to(at)
+            yield text
+
+    def _play_to(self, last: int) -> None:
+        for entry in self._recorded[self._played : last + 1]:
+            self.time, self._played = entry.time, self._played + 1
+            if isinstance(entry, Stall):
+                self.entries.append(entry)
+
+
+def _framing_of(recording: Recording, wire: Wire) -> Framing | None:
+    """`None` for a whole body."""
+    start = next((data for _, data in recording.chunks if data.strip()), b"")
+    content_type = content_type_of(start)
+    if content_type == EVENT_STREAM:
+        return "event-stream" if wire.framing == "event-stream" else "event-stream-chunks"
+    return "sse" if content_type == SSE else "json-array" if start.lstrip().startswith(b"[") else None
+
+
+def _reframed(chunks: Iterator[bytes], route: Route, failure: Failure | None) -> Iterator[bytes]:
+    """Some hosts put a wire's events in another framing than SSE. An array is left open."""
+    if route.framing in (route.wire.framing, None):
+        yield from chunks
+        return
+    separator = b"["
+    for chunk in chunks:
+        pieces = []
+        for payload in SseFramer(len(chunk)).feed(chunk):
+            if route.framing == "json-array":
+                pieces.append(separator + payload)
+                separator = b",\r\n"
+            elif failure is not None and payload.startswith(b'{"error"'):
+                error = wire_error(failure, route.wire.emitter.error_codes, is_own=False)
+                pieces.append(exception_frame(error.code, error.message))
+            else:
+                pieces.append(write_payload(payload, "event-stream-chunks"))
+        yield b"".join(pieces)
