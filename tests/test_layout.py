@@ -3,7 +3,20 @@ import ast
 from .support.corpus import ROOT
 
 PACKAGE = ROOT / "src" / "turnloom"
-LAYERS = ["model", "framing", "assembly", "wires", "assembler", "replay", "recording", "streams", "ui", "relay", "cli"]
+LAYERS = [
+    "model",
+    "framing",
+    "assembly",
+    "wires",
+    "assembler",
+    "replay",
+    "recording",
+    "streams",
+    "testing",
+    "ui",
+    "relay",
+    "cli",
+]
 
 
 def test_imports_point_one_way():

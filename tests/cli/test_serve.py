@@ -1,3 +1,4 @@
+import json
 import socket
 import subprocess
 import sys
@@ -9,7 +10,9 @@ import openai
 import pytest
 
 import turnloom as tl
-from tests.support.recorded import BODIES, KEY, RECORDINGS, TEXT, recording_file
+from tests.emit.support import CLIENT_WIRES
+from tests.support import sdks
+from tests.support.recorded import BODIES, KEY, RECORDINGS, TEXT, final_turn, recording_file
 
 from .commands import assert_one_line, interrupt, listening, run
 
@@ -31,6 +34,50 @@ def test_the_official_sdks_complete_their_requests(tmp_path):
             assert stream.get_final_response().output[-1].name == "get_weather"
         with gpt.chat.completions.stream(model="m", messages=MESSAGES) as stream:
             assert stream.get_final_completion().choices[0].message.content == TEXT
+
+
+def test_any_file_plays_on_the_wire_of_the_path_streamed_or_whole():
+    expected = tl.Recording.load(ANTHROPIC).assemble()
+    with listening("serve", ANTHROPIC, "--speed", 0) as server:
+        for wire in (*CLIENT_WIRES, "gemini-interactions", "cohere"):
+            for shape in ("events", "whole"):
+                with sdks.route(wire, shape, server.url) as answer:
+                    turn = final_turn(tl.stream(answer if shape == "events" else [answer], wire))
+                assert (turn.text, turn.tool_calls[0].input) == (expected.text, expected.tool_calls[0].input)
+        with sdks.bedrock_client(server.url) as client:
+            assert final_turn(tl.stream(client.converse_stream(modelId="a.b:0", messages=[]))).text == expected.text
+
+
+def test_a_file_keeps_its_timing_on_another_wire(tmp_path):
+    start, _, rest = BODIES["openai-chat"].partition(b"again")
+    with listening("serve", recording_file(tmp_path / "r", (0, start), (3600, b"again" + rest))) as server:
+        body = {"messages": MESSAGES, "stream": True}
+        with httpx.stream("POST", f"{server.url}/v1/messages", json=body) as response, tl.stream(response) as stream:
+            deltas = (event.text for event in stream if isinstance(event, tl.TextDelta))
+            assert [next(deltas), next(deltas)] == ["Olá, ", "世界 "]
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai-responses"])
+def test_strict_refuses_a_forged_signature_and_keeps_its_file_for_the_next_request(wire):
+    answer = RECORDINGS / "synthetic-anthropic-answer.jsonl"
+    url = {"anthropic": "/v1/messages", "openai-responses": "/v1/responses"}[wire]
+    history = [tl.Message.user("Hi")]
+    with (
+        listening("serve", ANTHROPIC, answer, "--strict", "--speed", 0) as server,
+        httpx.Client(base_url=server.url) as client,
+    ):
+        turn = tl.assemble(client.post(url, json=tl.render(history, wire).body).content)
+        history += turn, tl.Message.user(tl.ToolResult(turn.tool_calls[0].id, "Dry"))
+        body = json.dumps(tl.render(history, wire).body)
+        refused = client.post(url, content=body.replace(turn.parts[0].signature or turn.parts[0].encrypted, "Zm9yZ2Vk"))
+        assert (refused.status_code, refused.json()["error"]["type"]) == (400, "invalid_request_error")
+        assert tl.assemble(client.post(url, content=body).content).text.startswith("Go on Sunday.")
+        assert client.post("/elsewhere").status_code == 404
+        assert f"POST {url} -> 400 invalid-signature\n" in interrupt(server)
+
+
+def test_a_provider_needs_strict(capsys):
+    assert_one_line(run(capsys, "serve", ANTHROPIC, "--provider", "groq"), "--provider needs --strict")
 
 
 def test_each_post_gets_the_next_file_in_a_cycle(tmp_path):

@@ -5,7 +5,12 @@ from contextlib import suppress
 from itertools import cycle
 from typing import TYPE_CHECKING
 
+from ..model.errors import MisuseError
+from ..model.limits import MAX_REQUEST_BYTES
+from ..model.requests import ParsedRequest
+from ..recording.conversion import as_asked, with_wire
 from ..recording.playback import Dropped, Recording, load_any, response_headers
+from ..testing.provider import StrictProvider
 from . import options
 from .files import naming, reading
 from .output import tell
@@ -13,7 +18,7 @@ from .output import tell
 if TYPE_CHECKING:
     from .server import Exchange
 
-SUMMARY = "answer each request with the next file, in a cycle"
+SUMMARY = "answer each request with the next file, in a cycle, on the wire that its path asks for"
 _BYTE = options.number(int)
 
 
@@ -21,6 +26,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="a recording or a raw stream")
     options.add_address(parser)
     options.add_speed(parser, "1")
+    parser.add_argument("--strict", action="store_true", help="answer 400 to a request that the provider would refuse")
+    parser.add_argument(
+        "--provider",
+        type=options.name,
+        metavar="NAME",
+        help="whose rules --strict applies (default: the wire's vendor)",
+    )
     faults = parser.add_argument_group("faults, injected into every response")
     faults.add_argument(
         "--fail", type=_BYTE, metavar="BYTE", help="send a provider's error in place of this byte's event"
@@ -33,17 +45,23 @@ def configure(parser: ArgumentParser) -> None:
 def run(given: Namespace) -> int:
     from . import server  # Here, because it needs an extra.
 
-    answers = cycle([(name, _load(name, given)) for name in given.files])
+    if given.provider is not None and not given.strict:
+        raise MisuseError("--provider needs --strict")
+    files = _Files(given)
     speed = 1 if given.speed is None else given.speed
 
     async def answer(exchange: "Exchange") -> None:
-        await exchange.skip_body()
+        body = await exchange.read_body(MAX_REQUEST_BYTES)
         if exchange.request.method != "POST":
             await exchange.refuse(405, "only POST is answered", allow="POST")
             return
-        name, recording = next(answers)
+        if body is None:
+            await exchange.refuse(413, f"the request is larger than the limit of {MAX_REQUEST_BYTES:,} bytes")
+            return
+        target = b"?".join((exchange.path, exchange.query)).decode("latin-1")
+        outcome, recording = files.answer(target, body, exchange.request.headers.get("accept", ""))
         status = recording.status or 200
-        exchange.log(f"{status} {name}")
+        exchange.log(f"{status} {outcome}")
         await exchange.start(status, [(k.encode(), v.encode()) for k, v in response_headers(recording).items()])
         with suppress(Dropped):
             async for chunk in recording.aplay(speed):
@@ -56,16 +74,47 @@ def run(given: Namespace) -> int:
     return 0
 
 
+class _Files:
+    def __init__(self, given: Namespace) -> None:
+        loaded = [(name, _load(name, given)) for name in given.files]
+        self._next = cycle(loaded).__next__
+        self._split: int | None = given.split
+        self._provider = StrictProvider(given.provider) if given.strict else None
+        if self._provider is not None:
+            # A client may have had them from an earlier run.
+            self._provider.trust([recording.assemble() for _, recording in loaded])
+
+    def answer(self, target: str, body: bytes, accept: str) -> tuple[str, Recording]:
+        """What to log, and what to send."""
+        if self._provider is None:
+            name, recording = self._next()
+            recording = as_asked(recording, target, body, accept, changes_wire=True)
+        else:
+            name, recording = self._checked_answer(self._provider, target, body)
+        return name, recording if self._split is None else recording.split(self._split)
+
+    def _checked_answer(self, provider: StrictProvider, target: str, body: bytes) -> tuple[str, Recording]:
+        names = []
+
+        def next_file(request: ParsedRequest) -> Recording:
+            name, recording = self._next()
+            names.append(name)
+            return recording
+
+        outcome = provider.respond("POST", target, body, next_file)
+        return names[0] if names else ", ".join(
+            dict.fromkeys(each.rule for each in outcome.problems)
+        ), outcome.recording
+
+
 def _load(name: str, given: Namespace) -> Recording:
     with naming(name), reading():
-        recording = load_any(name)
+        recording = with_wire(load_any(name))
     if given.fail is not None:
         recording = recording.fail(given.fail)
     if given.stall is not None:
         recording = recording.stall(*given.stall)
-    if given.cut is not None:
-        recording = recording.cut(given.cut)
-    return recording if given.split is None else recording.split(given.split)
+    return recording if given.cut is None else recording.cut(given.cut)
 
 
 def _stall(text: str) -> tuple[int, float]:

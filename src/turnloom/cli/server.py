@@ -44,9 +44,12 @@ class Exchange:
                 break
         self._body_read.set()
 
-    async def skip_body(self) -> None:
-        async for _ in self.body():
-            pass
+    async def read_body(self, limit: int) -> bytes | None:
+        """`None` for a body of more than `limit` bytes."""
+        kept = bytearray()
+        async for chunk in self.body():
+            kept += chunk[: limit + 1 - len(kept)]
+        return bytes(kept) if len(kept) <= limit else None
 
     @asynccontextmanager
     async def while_client_stays(self) -> AsyncIterator[None]:

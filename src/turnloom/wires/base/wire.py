@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .emitter import Emitter
     from .parser import Parser
     from .reader import Reader
+    from .signer import Signer
     from .writer import Writer
 
 
@@ -69,6 +70,11 @@ class Wire(Struct, frozen=True, kw_only=True):
     def emitter(self) -> "type[Emitter[Any, Any]]":
         emitter: type[Emitter[Any, Any]] = _load(self.name, "emit", f"{self.class_prefix}Emitter")
         return emitter
+
+    @property
+    def signer(self) -> "type[Signer]":
+        signer: type[Signer] = _load(self.name, "signing", f"{self.class_prefix}Signer")
+        return signer
 
 
 @cache

@@ -1,0 +1,75 @@
+"""What a fake provider can be told to answer, and how that becomes a turn."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from ..framing.writing import encode
+from ..model.errors import Failure, MisuseError
+from ..model.parts import Media, Part, Plain, Reasoning, Text, ToolUse
+from ..model.requests import ParsedRequest
+from ..model.turns import Turn, Usage
+from ..recording.playback import Recording
+
+Answer: TypeAlias = str | Part | Sequence[str | Part] | Turn | Recording | Failure
+Reply: TypeAlias = Answer | Callable[[ParsedRequest], Answer]
+_WORD = re.compile(r"\s*\S{1,16}|\s+")
+_BYTES_PER_TOKEN = 4
+
+
+def thinking(text: str) -> Reasoning:
+    """Reasoning for a reply. The fake signs it."""
+    return Reasoning("", text=Plain(text))
+
+
+def call(name: str, /, **input: Any) -> ToolUse:
+    """A tool call for a reply. The fake gives it an id."""
+    return ToolUse("", name, input)
+
+
+def check_reply(reply: object) -> None:
+    parts = (
+        reply if isinstance(reply, list | tuple) else () if isinstance(reply, Turn | Recording | Failure) else [reply]
+    )
+    for part in parts:
+        if not isinstance(part, str | Text | Reasoning | ToolUse | Media):
+            raise MisuseError(
+                "a reply is a string, a list of strings and parts, a Turn, a Recording, a Failure or a function "
+                f"that returns one of those, and cannot be or hold a {type(part).__name__}"
+            )
+
+
+def turn_of(reply: str | Part | Sequence[str | Part], request_size: int) -> Turn:
+    """A turn of no wire yet. Its usage is an estimate."""
+    given = reply if isinstance(reply, Sequence) and not isinstance(reply, str) else [reply]
+    parts = tuple(Text(part) if isinstance(part, str) else part for part in given)
+    said = [
+        p.display_text() if isinstance(p, Reasoning) else p.input if isinstance(p, ToolUse) else p.as_text()
+        for p in parts
+    ]
+    return Turn(
+        parts, "", "", usage=Usage(request_size // _BYTES_PER_TOKEN + 1, len(encode(said)) // _BYTES_PER_TOKEN + 1)
+    )
+
+
+def without_issuer(turn: Turn) -> Turn:
+    """What another provider could have said: the text, the readable reasoning, the media and the calls to run."""
+    runnable = {id(each) for each in turn.tool_calls}
+    parts: list[Part] = []
+    for part in turn.parts:
+        if isinstance(part, Text) or (isinstance(part, Media) and not part.is_reasoning):
+            parts.append(part.to_public())
+        elif isinstance(part, Reasoning) and (text := part.display_text()):
+            parts.append(replace(thinking(text), status=part.status))
+        elif isinstance(part, ToolUse) and id(part) in runnable:
+            is_object = isinstance(part.input, dict)
+            parts.append(part.to_public() if is_object else ToolUse(part.id, part.name, {"input": part.input}))
+    stop_reason = "length" if turn.stop_reason == "tool_use" and not runnable else turn.stop_reason
+    return Turn((*parts,), "", "", turn.model, turn.id, turn.status, stop_reason, usage=turn.usage, error=turn.error)
+
+
+def words(content: str) -> list[str]:
+    """Deltas of about the size that a model sends."""
+    return _WORD.findall(content)
