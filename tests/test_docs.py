@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import turnloom
-from turnloom import relay, ui
+from turnloom import relay, testing, ui
 
 from .support.corpus import ROOT
 
@@ -49,7 +49,10 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize(("module", "page"), [(turnloom, "reference.md"), (ui, "ui.md"), (relay, "relay.md")])
-def test_each_modules_page_names_all_that_it_exports(module, page):
-    text = (ROOT / "docs" / page).read_text("utf-8")
+@pytest.mark.parametrize(
+    ("module", "pages"),
+    [(turnloom, "reference.md translation.md"), (testing, "testing.md"), (ui, "ui.md"), (relay, "relay.md")],
+)
+def test_each_modules_page_names_all_that_it_exports(module, pages):
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages.split())
     assert [name for name in module.__all__ if not re.search(rf"`(\w+\.)?{name}\b", text)] == []
