@@ -4,11 +4,11 @@ import json
 import zlib
 
 import turnloom as tl
-from tests.emit.support import CLIENT_WIRES, KEY, posted_by_client, specimen
+from tests.emit.support import CLIENT_WIRES, KEY, as_carried, posted_by_client, specimen
 from turnloom.replay import envelope
 from turnloom.wires.base.envelopes import MARK
 
-_TURN = specimen("bedrock")
+_TURN = as_carried(specimen("bedrock"))
 _SEALED = envelope.seal(_TURN, [_TURN.text], KEY) or ""
 _POSTED = {wire: json.dumps(posted_by_client(_TURN, wire)) for wire in CLIENT_WIRES}
 

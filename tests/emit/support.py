@@ -2,10 +2,13 @@
 
 from functools import cache
 
+from msgspec.structs import replace
+
 import turnloom as tl
 from tests.support.later_wires import aws_frames, encode
 from tests.support.specimens import SPECIMENS
 from tests.support.synthetic import frames
+from turnloom.assembly.notes import without_response_fields
 from turnloom.wires.table import WIRES
 
 KEY = b"a key for these tests only"
@@ -56,3 +59,8 @@ def next_request(turn, history=None):
 def posted_by_client(source, wire, **options):
     """The next request of a client that returns all that it got."""
     return next_request(received(source, wire, "bridge", key=KEY, **options))
+
+
+def as_carried(turn):
+    """What an envelope holds of a turn."""
+    return replace(turn, state=without_response_fields(turn.state))

@@ -15,6 +15,7 @@ from turnloom.replay import envelope
 from .support import (
     CLIENT_WIRES,
     KEY,
+    as_carried,
     conversation,
     emitted,
     live,
@@ -70,7 +71,7 @@ def test_the_issuer_gets_its_turn_back(name, wire):
     sources = [(turn, True), (turn, False), *[(live_specimen(name), True)] * (name != "claude-fallback")]
     for source, stream in sources if wire != turn.wire else ():
         history = tl.parse_request(posted_by_client(source, wire, stream=stream), wire, key=KEY).history
-        assert history[1] == turn
+        assert history[1] == as_carried(turn)
         assert next_request(turn, history) == next_request(turn)
 
 
@@ -181,7 +182,7 @@ def test_turns_in_a_row_that_a_client_has_joined_are_each_restored():
     )
     hi, *rest = conversation(received(CLAUDE, "gemini", "bridge", key=KEY))
     posted = tl.render([hi, received(paused, "gemini", "bridge", key=KEY), *rest], "gemini", "bridge").body
-    assert tl.parse_request(posted, "gemini", key=KEY).history[1:3] == [paused, CLAUDE]
+    assert tl.parse_request(posted, "gemini", key=KEY).history[1:3] == [as_carried(paused), as_carried(CLAUDE)]
 
 
 def test_text_that_was_withdrawn_after_it_went_out_is_no_edit():
@@ -191,7 +192,7 @@ def test_text_that_was_withdrawn_after_it_went_out_is_no_edit():
     )
     posted = posted_by_client(source, "openai-chat")
     assert posted["messages"][1]["content"] == "HalfWhole"
-    assert tl.parse_request(posted, "openai-chat", key=KEY).history[1] == source.turn
+    assert tl.parse_request(posted, "openai-chat", key=KEY).history[1] == as_carried(source.turn)
 
 
 def test_a_renamed_tool_has_the_clients_name_in_both_directions():
@@ -226,4 +227,10 @@ def test_a_turn_that_is_only_reasoning_comes_back_too(wire, stream):
     claude = turn_of(Anthropic.message(Anthropic.thinking("Hm.", "SECRETone"), stop="max_tokens"))
     gemini = turn_of(Gemini.response({"text": "Hm.", "thought": True, "thoughtSignature": "SECRETone111"}))
     turn = gemini if wire == "anthropic" else claude
-    assert tl.parse_request(posted_by_client(turn, wire, stream=stream), wire, key=KEY).history[1] == turn
+    assert tl.parse_request(posted_by_client(turn, wire, stream=stream), wire, key=KEY).history[1] == as_carried(turn)
+
+
+def test_the_providers_raw_usage_stays_behind_and_what_it_needs_back_does_not():
+    turn = turn_of(Anthropic.message(Anthropic.text("Hi"), container={"id": "c1"}))
+    restored = tl.parse_request(posted_by_client(turn, "gemini"), "gemini", key=KEY).history[1]
+    assert "usage" in turn.provider_fields and restored.provider_fields == {"container": {"id": "c1"}}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 import turnloom as tl
 from tests.support.later_wires import encode
 from tests.support.specimens import SPECIMENS
-from tests.support.synthetic import Anthropic, frames, turn_of
+from tests.support.synthetic import Anthropic, Gemini, frames, turn_of
 
 from .support import ALL_WIRES, CLIENT_WIRES, KEY, emitted, gist, next_request, received
 
@@ -165,6 +165,14 @@ def test_a_continued_turn_goes_out_whole_and_its_new_text_as_it_comes(wire):
     assert (seen.parts[0].display_text(), seen.usage.output_tokens) == ("Hm.", source.turn.usage.output_tokens)
 
 
+def test_text_after_a_checkpoint_goes_out_only_as_it_was_written_again():
+    first, second = Gemini.response({"text": "High tide"}, {"text": " is at five"}, {"text": "."})[:2]
+    first["candidates"][0]["continuationToken"] = "SECRETtoken"
+    rest = Gemini.response({"text": " is at"}, {"text": " six"}, {"text": "."})
+    source = tl.stream(frames(rest), "gemini", continues=turn_of([first, second]))
+    assert received(source, "openai-chat").text == source.turn.text == "High tide is at six."
+
+
 def test_a_block_that_is_written_again_goes_out_only_in_its_new_form():
     taken_back = Anthropic.text("At five")
     taken_back[-1]["incomplete"] = True
@@ -188,7 +196,7 @@ def test_wherever_a_turn_was_cut_its_continuation_says_what_the_whole_turn_does(
             if wire != source_wire and wire in CLIENT_WIRES:
                 restored = tl.parse_request(next_request(seen), wire, "bridge", key=KEY).history[1]
                 assert restored.text == source.turn.text
-                assert restored == source.turn or b"SECRET" not in tl.dumps([source.turn])
+                assert restored.parts == source.turn.parts or b"SECRET" not in tl.dumps([source.turn])
 
 
 @each_wire

@@ -181,7 +181,17 @@ def test_web_sources_cross_over(wire, stream):
         "Olá, tide", (tl.Citation("https://example.com/", "Tides", start=5, end=9), tl.Citation(title="A file"))
     )
     (cited,) = received(foreign(text), wire, stream=stream).parts[0].citations
-    assert (cited.url, cited.title) == ("https://example.com/", "Tides")
+    # These two wires cite a whole block.
+    place = (0, 9) if wire in ("anthropic", "bedrock") else (5, 9)
+    assert (cited.url, cited.title, (cited.start, cited.end)) == ("https://example.com/", "Tides", place)
+
+
+@each_shape
+@pytest.mark.parametrize("wire", ["openai-responses", "openai-chat", "gemini", "gemini-interactions", "cohere"])
+def test_a_citation_in_a_later_text_keeps_its_passage(wire, stream):
+    later = tl.Text("世界: high tide, then low", (tl.Citation("https://example.com/", "Tides", start=4, end=13),))
+    seen = received(foreign(tl.Text("Olá. "), later), wire, stream=stream)
+    assert [part.text[each.start : each.end] for part in seen.parts for each in part.citations] == ["high tide"]
 
 
 @each_shape

@@ -94,6 +94,15 @@ def without_secrets(state: ReasoningState, secrets: list[str]) -> ReasoningState
     return ReasoningState(state.provider, _encode(hidden(notes) | {"wire": notes["wire"]}).decode())
 
 
+def without_response_fields(state: ReasoningState | None) -> ReasoningState | None:
+    """A turn's state without the notes that never go back, such as its raw usage and cost."""
+    if state is None or wire_of(state) is None:
+        return state
+    notes = msgspec.json.decode(state.payload, type=dict[str, msgspec.Raw])
+    notes.pop("response", None)
+    return ReasoningState(state.provider, _encode(notes).decode()) if len(notes) > 1 else None
+
+
 def wire_of(state: ReasoningState) -> str | None:
     """The wire that wrote a state, or `None` for a payload that the application made up."""
     try:

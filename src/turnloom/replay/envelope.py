@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..assembly.notes import without_response_fields
 from ..framing.writing import encode
 from ..model.errors import MisuseError, StorageError
 from ..model.limits import MIB
@@ -43,10 +44,12 @@ def checked_key(key: bytes | str) -> bytes:
 
 def seal(turn: Turn, shown_texts: list[str], key: bytes) -> str | None:
     """`None` for a turn that is only text, which the client's copy says in full, and for one past the limits."""
+    # The client can read an envelope, so it gets nothing that only the application should know.
+    turn = replace(turn, metadata=None, state=without_response_fields(turn.state))
     if turn.state is None and all(isinstance(part, Text) and part == Text(part.text) for part in turn.parts):
         return None
     shown = None if "".join(shown_texts) == turn.text else shown_texts
-    contents = encode(shown) + b"\n" + dumps([replace(turn, metadata=None)])
+    contents = encode(shown) + b"\n" + dumps([turn])
     if len(contents) > MAX_CONTENTS_BYTES:
         return None
     envelope = wrap(zlib.compress(contents, 1), key)

@@ -6,12 +6,13 @@ from typing import Any, ClassVar, Generic, Literal, cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...framing.writing import around_gaps, sse_event
 from ...model.parts import Citation, Part, Reasoning, Text, ToolUse
 from ...model.turns import StopReason, Usage
 from .emitted_errors import WireError
-from .fields import Json
+from .fields import Json, first
 from .planned import P, T
 from .starting import SIGNATURE_IN_ID
 
@@ -178,7 +179,7 @@ def web_sources(part: Part) -> list[Citation]:
     if not isinstance(part, Text):
         return []
     return [
-        Citation(each.url, each.title or each.url, each.text, each.start or 0, each.end or len(part.text))
+        replace(each, title=each.title or each.url, start=each.start or 0, end=first(each.end, len(part.text)))
         for each in part.citations
         if each.url
     ]

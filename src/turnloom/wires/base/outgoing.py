@@ -20,6 +20,7 @@ from ..providers import profile_of
 from .emitted_errors import WireError, wire_error
 from .emitter import Block, Emitter, Ending, Head
 from .envelopes import PLACEHOLDER
+from .finishes import stop_reason_of
 from .wire import Wire
 
 AnyBlock = Block[Any]
@@ -119,7 +120,7 @@ class Outgoing:
 
     def ending(self, turn: Turn) -> Ending[Any]:
         reason, raw = self._stop_reason(turn), turn.raw_stop_reason
-        meant = self.options.wire.reader.stop_reasons.get(raw or "", "other")
+        meant = self.options.wire.reader.stop_reasons.get(raw or "") or stop_reason_of(raw or "")
         has_refusal_text = any(isinstance(part, Text) and part.refusal for part in turn.parts)
         # A stop reason that the application has changed outranks the provider's word.
         is_current = meant in (reason, "other") or (meant in ("end", "tool_use") and reason in _TOLD_BY_CONTENT)

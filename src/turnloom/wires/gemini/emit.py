@@ -9,6 +9,7 @@ from ...model.turns import StopReason, Usage
 from ..base.emitted_errors import WireError
 from ..base.emitter import Block, Emitter, Ending, Head, Write, delta_writer, own_output_tokens, total_tokens
 from ..base.fields import Json, extras
+from ..base.notes import BaseTurnNotes
 from .blocks import block_of
 from .notes import PartNotes, TurnNotes
 from .read import GeminiReader
@@ -34,6 +35,7 @@ _ERROR_CODES = {
     504: "DEADLINE_EXCEEDED",
     529: "UNAVAILABLE",
 }
+_NOT_ON_CANDIDATE = (*BaseTurnNotes.__struct_fields__, "checkpoint")
 
 
 class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
@@ -109,7 +111,7 @@ class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
 
     def _last_response(self, parts: list[Json], ending: Ending[TurnNotes]) -> Json:
         reason = self.stop_reason(ending)
-        own_fields = extras(msgspec.to_builtins(ending.notes), ("wire", "message", "imported", "repairs"))
+        own_fields = extras(msgspec.to_builtins(ending.notes), _NOT_ON_CANDIDATE)
         response = self._response(parts, finishReason=reason, **self._grounding() | own_fields)
         if ending.reason == "refusal" and ending.raw_reason and GeminiReader.stop_reasons.get(reason) != "refusal":
             # Only a prompt is blocked for a reason that no candidate finishes with.
