@@ -171,6 +171,15 @@ def test_a_paused_server_call_and_its_result_end_up_in_one_turn():
     assert kinds == ["text", "server_tool_use", "web_search_tool_result", "text"] and request.changes == ()
 
 
+def test_what_came_after_a_checkpoint_is_written_again_and_stored_once():
+    first, second, _ = SAYING["gemini"]("High tide", " is at")
+    first["candidates"][0]["continuationToken"] = "dG9rZW4"
+    request = go_on(turn_of([first, second]))
+    events, turn = run(sse(SAYING["gemini"](" is", " at six.")), continues=request.continues)
+    assert request.body["continuationToken"] == "dG9rZW4"
+    assert (delivered(events), turn.text) == (" six.", "High tide is at six.")
+
+
 def test_a_continuation_that_fails_at_once_loses_nothing():
     cut = cut_claude(Anthropic.text("High"))
     overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}

@@ -49,7 +49,7 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
         is_void = (turn.status == "complete" and turn.stop_reason != "pause") or self.is_other_model(turn)
         if is_void or type(notes.continuation_token) is not str:
             return None
-        return Resumption({"continuationToken": notes.continuation_token}, WITHOUT_TURN)
+        return Resumption({"continuationToken": notes.continuation_token}, WITHOUT_TURN, notes.checkpoint)
 
     def filter_replayable(self, message: Message) -> list[Entry]:
         sent = {entry.part_index for entry in message.entries}
