@@ -4,10 +4,13 @@ import random
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
 import turnloom as tl
 from tests.support.later_wires import Bedrock, Cohere, Interactions, encode
 from tests.support.synthetic import Anthropic, Chat, Gemini, Responses, frames, run, sse, turn_of
+from tests.wires.test_citations import PASSAGE, URL, grounding, passages
+from tests.wires.test_citations import STREAMS as CITING
 
 QUESTION = tl.Message.user("Go on")
 OLD_CLAUDE, NEW_CLAUDE = "claude-sonnet-4-5", "claude-opus-5"
@@ -186,6 +189,46 @@ def test_a_continuation_that_fails_at_once_loses_nothing():
     turn = turn_of([overloaded], "anthropic", continues=cut)
     assert (turn.text, turn.id, turn.error.retryable) == ("High", cut.id, True)
     assert go_on(turn).body == go_on(cut).body
+
+
+@pytest.mark.parametrize("wire", CITING)
+def test_a_citation_has_its_place_in_the_whole_text(wire):
+    limited = replace(turn_of(CITING[wire], wire), stop_reason="length")
+    cut = turn_of(SAYING[wire]("Çà 🙂 "), wire)
+    for earlier, count in (
+        (replace(cut, stop_reason="length"), 1),
+        (replace(limited, parts=(*limited.parts, *cut.parts)), 2),
+    ):
+        events, turn = run(encode(CITING[wire], wire), wire, continues=earlier)
+        assert passages(turn) == [(URL, PASSAGE)] * count
+        finished = [event for event in events if isinstance(event, tl.PartFinished)]
+        assert [event.part for event in finished] == [turn.parts[event.index].to_public() for event in finished]
+
+
+def citing(text, *cited):
+    spans = ({"start_index": text.index(each), "end_index": text.index(each) + len(each)} for each in cited)
+    return Chat.completion(
+        {"content": text}, {"annotations": [{"url_citation": {"url": URL, **span}} for span in spans]}
+    )
+
+
+def test_a_repeated_prefill_neither_moves_nor_doubles_a_citation():
+    cut = turn_of(citing("High tide", "High")[:-2], provider="mistral")
+    turn = turn_of(citing("High tide at six.", "High", "six"), provider="mistral", continues=cut)
+    assert passages(turn) == [(URL, "High"), (URL, "six")]
+
+
+def test_a_citation_goes_with_the_text_that_gemini_writes_again():
+    def grounded(*cited):
+        return {"groundingMetadata": grounding(*(({"text": each}, 0) for each in cited))}
+
+    first, second, _ = Gemini.response({"text": "Maré "}, {"text": "at five"}, {"text": ""})
+    first["candidates"][0]["continuationToken"] = "T1"
+    second["candidates"][0] |= grounded("Maré", "five")
+    cut = turn_of([first, second])
+    assert passages(cut) == [(URL, "Maré"), (URL, "five")]
+    turn = turn_of(Gemini.response({"text": "às seis"}, **grounded("seis")), continues=cut)
+    assert passages(turn) == [(URL, "Maré"), (URL, "seis")]
 
 
 def test_json_is_read_across_the_cut():

@@ -58,6 +58,8 @@ class Continuation:
         earlier, parts = self._earlier, list(self._earlier.parts)
         if later.status == "complete":
             parts = [replace(p, status="done") if isinstance(p, Text) and p.status == "cut" else p for p in parts]
+        if (at := self._junction.index) is not None and not self._joins and (later.status == "complete" or later.text):
+            parts[at] = _up_to(parts[at], self._junction.restarts_at)
         for index, part in enumerate(later.parts):
             if self._joins and index == 0:
                 parts[self._index(0)] = self.whole_part(0, part)
@@ -163,8 +165,10 @@ class Continuation:
             text, shift = earlier.text + part.text[repeated:], len(earlier.text) - repeated
         if earlier.status == "withdrawn":
             earlier = Text("")
-        citations = (*earlier.citations, *(_shifted(citation, shift) for citation in part.citations))
-        return replace(part, text=text, citations=citations, state=part.state or earlier.state)
+        kept = _citations_within(earlier, _shared_length(earlier.text, text)) if earlier.citations else ()
+        known = set(kept)  # A provider that repeats a text repeats its citations.
+        added = (moved for citation in part.citations if (moved := _shifted(citation, shift)) not in known)
+        return replace(part, text=text, citations=(*kept, *added), state=part.state or earlier.state)
 
 
 def _shared_length(one: str, other: str) -> int:
@@ -178,7 +182,24 @@ def _text_of(part: Part) -> str:
     return part.arguments if isinstance(part, ToolUse) else part.as_text() or ""
 
 
+def _up_to(part: Part, length: int | None) -> Part:
+    """A text without the end that the provider has written again in a part of its own."""
+    if not isinstance(part, Text) or part.status == "withdrawn" or length is None or length >= len(part.text):
+        return part
+    if not length:
+        return replace(part, status="withdrawn")
+    return replace(part, text=part.text[:length], citations=_citations_within(part, length))
+
+
+def _citations_within(text: Text, length: int) -> tuple[Citation, ...]:
+    """All but those whose passage reaches past the `length` characters that still stand."""
+    return tuple(citation for citation in text.citations if (citation.end or 0) <= length)
+
+
 def _shifted(citation: Citation, shift: int) -> Citation:
     if citation.start is None or citation.end is None:
         return citation
-    return replace(citation, start=max(citation.start + shift, 0), end=max(citation.end + shift, 0))
+    start, end = citation.start + shift, citation.end + shift
+    if start < 0 and end <= 0:
+        return replace(citation, start=None, end=None)  # Its place is in the repeat of an earlier part.
+    return replace(citation, start=max(start, 0), end=end)

@@ -1,11 +1,13 @@
 """What of an unfinished turn the next response builds on. `render` and the assembler must agree on this."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from ..assembly.continuation import Junction
-from ..assembly.notes import DamagedState, unpack
+from ..assembly.notes import DamagedState, pack, unpack
 from ..model.errors import MisuseError
-from ..model.parts import Part, Reasoning, Text, ToolUse
+from ..model.parts import Part, Reasoning, ReasoningState, Text, ToolUse
 from ..model.turns import Turn
 from .base.notes import BaseTurnNotes
 from .base.planned import WITH_TURN, Resumption, Target
@@ -38,7 +40,8 @@ def junction_of(turn: Turn, wire: str | None, provider: str | None) -> Junction:
     resumption = _resumption_of(turn, profile) if is_own and wire in WIRES else None
     last = len(turn.parts) - 1
     if resumption is not None and resumption.sends != WITH_TURN:
-        return _from_checkpoint(turn, resumption.text_length)
+        length = len(turn.text) if resumption.text_length is None else min(resumption.text_length, len(turn.text))
+        return replace(_from_checkpoint(turn, length), merge_state=partial(_merged_state, turn, length))
     if resumption is not None or (is_own and turn.stop_reason in ("pause", "refusal")):
         # Every whole block stands, and one that was taken back is written again from its start.
         is_restarted = last >= 0 and turn.parts[last].status == "withdrawn"
@@ -58,9 +61,15 @@ def _resumption_of(turn: Turn, profile: Profile) -> Resumption | None:
     return WIRES[turn.wire].writer(Target(turn.wire, turn.provider, profile)).resumption(turn, notes_of(turn))
 
 
-def _from_checkpoint(turn: Turn, length: int | None) -> Junction:
+def _merged_state(earlier: Turn, text_length: int, later: Turn) -> ReasoningState | None:
+    notes, issuer = notes_of(earlier), (earlier.wire, earlier.provider)
+    later_notes = (later.state and unpack(later.state, *issuer, type(notes))) or type(notes)()
+    return pack(*issuer, notes.continued_by(later_notes, later, text_length))
+
+
+def _from_checkpoint(turn: Turn, length: int) -> Junction:
     """The provider writes again all that came after the first `length` characters of the text."""
-    left = len(turn.text) if length is None else length
+    left = length
     texts = [at for at, part in enumerate(turn.parts) if isinstance(part, Text) and part.status != "withdrawn"]
     for at in texts:
         size = len(turn.parts[at].as_text() or "")

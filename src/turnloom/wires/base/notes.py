@@ -1,9 +1,10 @@
 """The notes that every wire has. Each wire's `notes.py` adds its own."""
 
-from typing import Any
+from typing import Any, Self
 
 from ...assembly.notes import Notes
 from ...model.parts import Part
+from ...model.turns import Turn
 
 
 class BasePartNotes(Notes, kw_only=True):
@@ -35,6 +36,10 @@ class BaseTurnNotes(Notes, kw_only=True):
     # The response's fields that nothing else holds, such as its raw usage. They never go back.
     # `Turn.provider_fields` offers these, with every other note that it does not list as turnloom's own.
     response: dict[str, Any] = {}
+
+    def continued_by(self, later: Self, response: Turn, text_length: int) -> Self:
+        """The whole turn's notes, once `response`, whose notes are `later`, went on from `text_length` characters."""
+        return later if response.parts or response.status == "complete" else self
 
 
 class ToolNotes(Notes, kw_only=True):

@@ -3,9 +3,12 @@
 A signature becomes a `Reasoning` just before the part that brought it, except on a thought, which holds its own.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from msgspec.structs import replace
 
 from ...model.parts import Part, ToolUse
+from ...model.turns import Turn
 from ..base.notes import BasePartNotes, BaseTurnNotes
 
 
@@ -36,3 +39,12 @@ class TurnNotes(BaseTurnNotes, kw_only=True, rename="camel"):
     continuation_token: Any = None
     # The length of `turn.text` when the token came. The provider goes on from there.
     checkpoint: int | None = None
+
+    def continued_by(self, later: Self, response: Turn, text_length: int) -> Self:
+        if later.continuation_token and later.continuation_token != self.continuation_token:
+            return replace(later, checkpoint=text_length + (later.checkpoint or 0))
+        notes = super().continued_by(later, response, text_length)
+        if response.raw_stop_reason is not None:
+            return replace(notes, continuation_token=None, checkpoint=None)
+        # It was cut before it brought a token of its own, so the one that it started from still stands.
+        return replace(notes, continuation_token=self.continuation_token, checkpoint=text_length)

@@ -3,7 +3,7 @@
 from itertools import groupby, pairwise
 from typing import Any
 
-from ...model.parts import Media, Reasoning, ToolResult
+from ...model.parts import Media, Reasoning, ToolResult, ToolUse
 from ...model.tools import Tool
 from ...model.turns import Turn
 from ..base.fields import Json, extras
@@ -48,6 +48,10 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
         # Tokens also come in mid-stream, as checkpoints. A final finish reason voids those.
         is_void = (turn.status == "complete" and turn.stop_reason != "pause") or self.is_other_model(turn)
         if is_void or type(notes.continuation_token) is not str:
+            return None
+        # Nothing says whether a call came before the checkpoint or will be written again, so it could run twice.
+        calls = (part for part in turn.parts if isinstance(part, ToolUse) and part.status != "withdrawn")
+        if turn.status != "complete" and not all(call.server for call in calls):
             return None
         return Resumption({"continuationToken": notes.continuation_token}, WITHOUT_TURN, notes.checkpoint)
 

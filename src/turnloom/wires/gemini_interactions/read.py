@@ -197,6 +197,7 @@ class InteractionsReader(Reader):
         if self._usage:
             self._earlier_usage, self._usage = self.usage(), {}
         self.builder.stop(None, None)
+        self.notes.continuation_token = None  # It goes with the last request's id, and stands for less than will come.
         # The last id is the one that `previous_interaction_id` needs.
         self.builder.id = id or self.builder.id
         self.builder.identify(None, optional_str(interaction, "model") or optional_str(interaction, "agent"))
