@@ -29,6 +29,11 @@ ERROR_FRAMES = {
     "watsonx": ({"errors": [{"code": "bad_input", "message": "No."}], "status_code": 400}, "bad_input", 400, False),
     "Lambda": ({"errorType": "TimeoutError", "errorMessage": "No."}, "TimeoutError", None, True),
     "Apigee": ({"fault": {"faultstring": "No."}}, None, None, False),
+    "Go's err": ({"err": "No."}, None, None, False),
+    "an exception's text": ({"exception": "No."}, None, None, False),
+    "errorText": ({"errorText": "No."}, None, None, False),
+    "an SSE event as JSON": ({"event": "error", "data": "No."}, None, None, False),
+    "an error's content": ({"type": "error", "content": "No."}, None, None, False),
     "problem details": ({"type": "about:blank", "title": "Busy", "status": 503, "detail": "No."}, None, 503, True),
     "unwrapped": ({"type": "overloaded_error", "message": "No."}, "overloaded_error", None, True),
     "unwrapped Google": ({"code": 503, "message": "No.", "status": "UNAVAILABLE"}, "UNAVAILABLE", 503, True),
@@ -145,7 +150,8 @@ def test_a_cut_after_a_notice_and_more_text_is_still_a_cut(wire):
 
 @pytest.mark.parametrize("wire", [wire for wire in STREAMS if wire != "bedrock"])
 @pytest.mark.parametrize(
-    "line", [b"data: : PROCESSING\n\n", b"data::\n\n", b"data: : ping\n", b"data: [KEEPALIVE]\n\n"]
+    "line",
+    [b"data: : PROCESSING\n\n", b"data::\n\n", b"data: : ping\n", b"data: [KEEPALIVE]\n\n", b"data: event: ping\n\n"],
 )
 def test_a_keep_alive_wrapped_as_data(wire, line):
     body = encode(STREAMS[wire], wire)

@@ -35,6 +35,7 @@ each_wire = pytest.mark.parametrize("wire", WIRES)
 FAILURES = [
     *("abort", "ABORTED", "error", "Error", "error_finish", "network-error", "engine_overloaded", "cancelled"),
     *("canceled", "timeout", "failed", "interrupted", "insufficient_system_resource", "schema_enforcement_failed"),
+    *("server_busy", "expired", "DEADLINE_EXCEEDED", "preempted", "OOM", "connection_reset", "broken_pipe"),
     *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "MISSING_THOUGHT_SIGNATURE"),
     *("malformed_tool_use", "malformed_model_output", "function_call_filter: MALFORMED_FUNCTION_CALL"),
 ]

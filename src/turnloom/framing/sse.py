@@ -158,7 +158,8 @@ def named_payload(name: bytes, data: bytes) -> bytes:
 def is_keep_alive(data: bytes) -> bool:
     """Whether data says nothing: it is blank, a word such as "ping", or a comment that a gateway wrapped as data."""
     data = data.strip()
-    return not data or (data[:1] == b":" and _LF not in data) or data.strip(b"[]").lower() in _KEEP_ALIVES
+    word = data.removeprefix(b"event:").strip(b"[] ").lower()
+    return not data or (data[:1] == b":" and _LF not in data) or word in _KEEP_ALIVES
 
 
 def _stands_alone(line: bytes) -> bool:

@@ -19,7 +19,7 @@ _ERROR_FIELDS = frozenset(
 )
 _ERROR_ONLY_KEYS = (
     *("error", "errors", "errorcode", "errortype", "errormessage", "errormsg", "errcode", "errmsg", "errno"),
-    *("err", "exception", "faultstring"),
+    *("err", "exception", "faultstring", "errortext", "errordetail", "errorreason"),
 )
 # Text in the other message fields is an error only beside a code.
 _BARE_MESSAGE_KEYS = ("message", "msg", "detail")

@@ -16,6 +16,7 @@ from .retries import is_retryable, retry_after, should_retry
 MESSAGE_KEYS = (
     *("message", "errormessage", "errormsg", "errmsg", "msg", "statusmsg", "statusmessage", "errordescription"),
     *("faultstring", "error", "detail", "details", "description", "reason", "text", "title"),
+    *("errortext", "errordetail", "errorreason", "err", "exception"),
 )
 CODE_KEYS = ("errorcode", "errcode", "errno", "code", "statuscode", "httpcode", "status")
 # Objects in which servers wrap an error: MiniMax's base_resp, Spark's header, Tencent's Response, Volcengine's
@@ -127,6 +128,11 @@ def _message_of(fields: Json) -> str | None:
     for key in MESSAGE_KEYS:
         if type(message := fields.get(key)) is str:
             return message
+    if "error" in (fields.get("type"), fields.get("event")):
+        # In any other event, these would be the model's words.
+        for key in ("data", "content"):
+            if type(message := fields.get(key)) is str:
+                return message
     return "; ".join(_listed_errors(fields)) or None
 
 

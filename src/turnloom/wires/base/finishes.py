@@ -19,6 +19,7 @@ _NOT_FINISHED = frozenset(("", "null", "none", "unspecified", "notfinished"))
 _FAILURE = re.compile(
     "abort|cancel|error|fail|exception|interrupt|timeout|timedout|terminated|killed|crash|disconnect|shutdown"
     "|overload|unavailable|insufficient|exhausted|outofmemory|ratelimit|throttl|quota|malformed|invalid"
+    "|busy|expired|deadline|preempt|broken|fatal|^oom$|connection(?:closed|lost|reset)"
     "|unexpectedtoolcall|toomanytoolcalls|missingthoughtsignature"
 )
 # The same request would fail again, or someone stopped it on purpose.
