@@ -35,6 +35,8 @@ class FramingDetector:
     def feed(self, chunk: bytes, *, last: bool = False) -> tuple[Framer, bytes] | None:
         """The framer and the bytes to give it, once they are known."""
         buffer = self._buffer
+        if not buffer and chunk.startswith(_SSE_FIELDS):
+            return SseFramer(self._limit), chunk
         buffer += chunk
         while self._skip_preamble():
             pass

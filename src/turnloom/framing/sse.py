@@ -5,6 +5,7 @@ An `error` event or field becomes the payload `{"error": ...}`, and JSON with no
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import msgspec
 
@@ -17,8 +18,9 @@ _SMALL_WINDOW, _WINDOW = 2 * 1024, 16 * 1024
 _BLANK_LINES = re.compile(rb"\n\n+")
 # In a document that is spread over lines, a colon at the start of one would be followed by a JSON value.
 _WRAPPED_COMMENT = re.compile(rb":\s*(?!true|false|null)(?:[A-Za-z]|$)")
-_NAME_LINE = re.compile(rb"event: ?([\w.-]{1,80})\n")
-_HEAD = re.compile(rb"(?:event:[^\n]{0,80}\n)?(?=data: )")
+_PLAIN_PREFIX = re.compile(rb"(?:event: ?([\w.-]{1,80})(\r?\n))?data: ")
+_MAX_PREFIX = 96
+_IDLE_EVENT = re.compile(rb"(?::|event: ping\ndata:)[^\r\n]{0,200}\n\n")
 
 
 class SseFramer:
@@ -27,51 +29,45 @@ class SseFramer:
     Those are cut out by matching the envelope. All else is read line by line, which also learns the next envelope.
     """
 
-    __slots__ = ("_after_cr", "_head", "_limit", "_line_end", "_overhead", "_pending", "_prefix", "_suffix", "torn")
+    __slots__ = ("_after_cr", "_is_crlf", "_limit", "_overhead", "_pending", "_prefix", "_suffix", "torn")
 
     def __init__(self, max_event_bytes: int) -> None:
         self._limit = max_event_bytes
         self._pending = bytearray()
-        self._after_cr = False
-        self._line_end = b"\n"
-        self._learn(b"")
-        self.torn = False
+        self._after_cr = self._is_crlf = self.torn = False
+        self._prefix, self._suffix, self._overhead = b"data: ", b"\n\n", 8
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
         data = chunk.removeprefix(self._prefix).removesuffix(self._suffix)
-        is_one_event = len(data) + self._overhead == len(chunk) <= self._limit and _LF not in data and _CR not in data
-        if is_one_event and not self._pending and not self._after_cr:
-            return (data,)
-        if (
-            len(chunk) <= _SMALL_WINDOW <= self._limit
-            and chunk.endswith(b"\n\n")
-            and not (self._pending or self._after_cr)
-        ):
+        if len(data) + self._overhead != len(chunk):
             # In a short turn, most events have another name than the one before.
-            head, found, data = chunk[:-2].partition(b"data: ")
-            if found and _LF not in data and _CR not in data and self._learn_if_plain(head):
-                return (data,)
-        return self._read_runs(chunk)
+            envelope = _envelope_of(chunk[: chunk.find(b"data: ", 0, _MAX_PREFIX) + 6], chunk.endswith(b"\r\n"))
+            if envelope is None or not chunk.endswith(envelope[1]):
+                is_idle = len(chunk) <= self._limit and _IDLE_EVENT.fullmatch(chunk)
+                return (b"",) if is_idle and not (self._pending or self._after_cr) else self._read_runs(chunk)
+            self._prefix, self._suffix, self._overhead = envelope
+            data = chunk[len(self._prefix) : -len(self._suffix)]
+        if _LF in data or _CR in data or self._pending or self._after_cr or len(chunk) > self._limit:
+            return self._read_runs(chunk)
+        return (data,)
 
     def close(self) -> Iterable[bytes]:
+        if not self._pending:
+            return ()
         block = bytes(self._pending).strip(b"\n")
         self._pending.clear()
         payloads = self._read_block(block)
         self.torn = not any(payloads) and any(line and line[:1] != b":" for line in block.strip().split(b"\n"))
         return payloads
 
-    def _learn(self, head: bytes) -> None:
-        """`head` is what stood before "data: ": nothing, or an "event:" line."""
-        self._head = head
-        self._prefix, self._suffix = head.replace(b"\n", self._line_end) + b"data: ", self._line_end * 2
-        self._overhead = len(self._prefix) + len(self._suffix)
-
-    def _learn_if_plain(self, head: bytes) -> bool:
-        """Whether `head` is at most a name, and one that does not change what the data means."""
-        if head and (not (name := _NAME_LINE.fullmatch(head)) or name[1] == b"error" or name[1] in _KEEP_ALIVES):
+    def _learn(self, head: bytes) -> bool:
+        """`head` is what stood before "data: ", with its line ending made LF. Says whether it is a plain one."""
+        if len(head) > _MAX_PREFIX:
             return False
-        self._learn(head)
-        return True
+        envelope = _envelope_of((head.replace(b"\n", b"\r\n") if self._is_crlf else head) + b"data: ", self._is_crlf)
+        if envelope is not None:
+            self._prefix, self._suffix, self._overhead = envelope
+        return envelope is not None
 
     def _read_runs(self, chunk: bytes) -> Iterator[bytes]:
         # Window by window, and small ones while the envelope does not match, so that a new one is soon put to use.
@@ -99,9 +95,7 @@ class SseFramer:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        if self._line_end == b"\n" and b"\r\n" in chunk:
-            self._line_end = b"\r\n"
-            self._learn(self._head)
+        self._is_crlf = self._is_crlf or b"\r\n" in chunk
         return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
     def _read_lines(self, chunk: bytes) -> Iterator[bytes]:
@@ -118,7 +112,7 @@ class SseFramer:
             pending.clear()
         for block in blocks:
             head, found, data = block.partition(b"data: ")
-            if found and _LF not in data and len(block) <= limit and (head == self._head or self._learn_if_plain(head)):
+            if found and _LF not in data and len(block) <= limit and self._learn(head):
                 yield data
             elif block := block.lstrip(b"\n"):
                 yield from self._read_block(block) or (b"",)  # An empty payload, so that a flood can be counted.
@@ -142,12 +136,21 @@ class SseFramer:
                 bare.append(line)
         if name == b"error" or name in _KEEP_ALIVES:
             data = [named_payload(name, b"\n".join(data))] if data else []
-        elif len(data) == 1:
-            if head := _HEAD.match(block):
-                self._learn(head[0])
-        elif not all(map(_stands_alone, data)):
+        elif len(data) > 1 and not all(map(_stands_alone, data)):
             data = [b"\n".join(data)]
         return [*errors, *data, b"\n".join(bare)] if bare else errors + data
+
+
+@lru_cache(maxsize=512)
+def _envelope_of(prefix: bytes, is_crlf: bool) -> tuple[bytes, bytes, int] | None:
+    """What stands before and after an event's data, and their length.
+
+    It is `None` unless `prefix` has at most a name, and one that does not change what the data means.
+    """
+    line_end, match = b"\r\n" if is_crlf else b"\n", _PLAIN_PREFIX.fullmatch(prefix)
+    if match is None or match[1] == b"error" or match[1] in _KEEP_ALIVES or match[2] not in (None, line_end):
+        return None
+    return prefix, line_end * 2, len(prefix) + 2 * len(line_end)
 
 
 def named_payload(name: bytes, data: bytes) -> bytes:
