@@ -81,10 +81,12 @@ class Assembler:
                     events.append(delta)
                     continue
                 dispatcher.read(payload)
-                events += self._take_events()
-                self._note_progress()
-                if dispatcher.stopped:
-                    break
+                events += (pending := self._builder.events)
+                pending.clear()
+                if dispatcher.stopped or ((reader := dispatcher.reader) is not None and reader.ended):
+                    self._note_progress()
+                    if dispatcher.stopped:
+                        break
         except BadInput as bad:
             self._reject(bad)
             events += self._take_events()

@@ -78,7 +78,8 @@ class Summary(Struct, frozen=True, tag_field="kind", tag="summary"):
     parts: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        freeze_list(self, "parts")
+        if type(self.parts) is not tuple:
+            freeze_list(self, "parts")
 
 
 class Redacted(Struct, frozen=True, tag_field="kind", tag="redacted"):
@@ -107,7 +108,8 @@ class Text(_Part, frozen=True, tag="text"):
     refusal: bool = False
 
     def __post_init__(self) -> None:
-        freeze_list(self, "citations")
+        if type(self.citations) is not tuple:
+            freeze_list(self, "citations")
 
     def as_text(self) -> str:
         return self.text

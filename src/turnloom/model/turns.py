@@ -61,13 +61,14 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
     metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
-        freeze_list(self, "parts")
-        freeze_list(self, "void_call_ids")
+        if type(self.parts) is not tuple or type(self.void_call_ids) is not tuple:
+            freeze_list(self, "parts")
+            freeze_list(self, "void_call_ids")
 
     @property
     def text(self) -> str:
         """All the prose, except what the provider withdrew."""
-        return "".join(part.text for part in self.parts if isinstance(part, Text) and part.status != "withdrawn")
+        return "".join([part.text for part in self.parts if isinstance(part, Text) and part.status != "withdrawn"])
 
     @property
     def tool_calls(self) -> tuple[ToolUse, ...]:
@@ -95,7 +96,7 @@ class Turn(Struct, frozen=True, tag_field="kind", tag="turn"):
     def to_public(self) -> "Turn":
         """A projection that is safe to show, and that `render` rejects."""
         return Turn(
-            tuple(part.to_public() for part in self.parts),
+            tuple([part.to_public() for part in self.parts]),
             self.wire,
             self.provider,
             model=self.model,

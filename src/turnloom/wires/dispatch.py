@@ -58,31 +58,21 @@ class Dispatcher:
 
     def read_if_whole(self, payload: bytes) -> bool:
         """Reads a payload that the end of the bytes may have cut, and says whether it was whole."""
-        self._builder.mended.clear()
-        value: Any
-        if payload[:1] != b"{" and (payload.strip() == DONE or is_keep_alive(payload)):
-            value = DONE if payload.strip() == DONE else None
-        else:
-            try:
-                value = jsontext.parse(payload, self._builder.mended)
-            except jsontext.NotJson:
-                return False
-        for event in value if type(value) is list else (value,):
-            if self.stopped:
-                break
-            if type(event) is dict:
-                self._read_event(event)
-            elif event is DONE:
-                if not self._fail_with_last_message() and self.reader is not None:
-                    self.reader.read_done()
-            elif event is value and type(event) is str and not event.lstrip().startswith(("{", "[")):
-                self._read_event({"message": event})
-            if self._builder.status == "failed":
-                self.stop()
-        if self.reader is not None and self._recognised and not self.stopped:
+        builder = self._builder
+        builder.mended.clear()
+        try:
+            value = jsontext.parse(payload, builder.mended) if payload[:1] == b"{" else self._parse_other(payload)
+        except jsontext.NotJson:
+            return False
+        if type(value) is dict and not self.stopped:
+            self._read_event(value)
+        elif value is not None:
+            self._read_other(value)
+        if builder.status == "failed":
+            self.stop()
+        elif self._recognised and self.reader is not None and not self.stopped:
             # The shortcut can neither join a surrogate pair nor dismiss a bare message, so it waits for those.
-            must_wait = self._builder.halves_held or self._last_message
-            self.read_delta = _no_shortcut if must_wait else self.reader.read_delta
+            self.read_delta = _no_shortcut if builder.halves_held or self._last_message else self.reader.read_delta
         return True
 
     def conclude(self, error: Failure | None, *, torn: bool, empty: bool) -> None:
@@ -101,6 +91,24 @@ class Dispatcher:
 
     def stop(self) -> None:
         self.stopped, self.read_delta = True, _no_shortcut
+
+    def _parse_other(self, payload: bytes) -> Any:
+        if payload.strip() == DONE:
+            return DONE
+        return None if is_keep_alive(payload) else jsontext.parse(payload, self._builder.mended)
+
+    def _read_other(self, value: Any) -> None:
+        """What is not one event: the end marker, a list of events, or a bare string."""
+        for event in value if type(value) is list else (value,):
+            if self.stopped or self._builder.status == "failed":
+                break
+            if type(event) is dict:
+                self._read_event(event)
+            elif event is DONE:
+                if not self._fail_with_last_message() and self.reader is not None:
+                    self.reader.read_done()
+            elif event is value and type(event) is str and not event.lstrip().startswith(("{", "[")):
+                self._read_event({"message": event})
 
     def _read_event(self, event: Json) -> None:
         reader = self.reader

@@ -44,6 +44,8 @@ def mappings(holder: Json, key: str) -> list[Json]:
     if value is None:
         return []
     if type(value) is list:
+        if not value or (len(value) == 1 and type(value[0]) is dict):
+            return value[:]
         objects = [item for item in value if type(item) is dict]
         if len(objects) == len(value) or len(objects) + value.count(None) == len(value):
             return objects
@@ -53,6 +55,8 @@ def mappings(holder: Json, key: str) -> list[Json]:
 def one_or_more(holder: Json, key: str) -> list[Json]:
     """Like `mappings`, for servers that send one object for a list of one, or any empty value for none."""
     value = holder.get(key)
+    if type(value) is list and len(value) == 1 and type(value[0]) is dict:
+        return value[:]
     return [] if not value else [value] if type(value) is dict else mappings(holder, key)
 
 
@@ -73,7 +77,7 @@ def optional_int(holder: Any, *path: str) -> int | None:
     """A piece of metadata that is a whole number."""
     for key in path:
         holder = holder.get(key) if type(holder) is dict else None
-    return int(holder) if holder is not None and type(holder) in (int, float) and 0 <= holder < 2**63 else None
+    return int(holder) if (type(holder) is int or type(holder) is float) and 0 <= holder < 2**63 else None
 
 
 def dig(holder: Any, *path: str) -> Any:
@@ -84,7 +88,11 @@ def dig(holder: Any, *path: str) -> Any:
 
 def total(*counts: int | None) -> int | None:
     """The sum of the counts that were given, if any was."""
-    return None if counts.count(None) == len(counts) else sum(filter(None, counts))
+    result = None
+    for count in counts:
+        if count is not None:
+            result = (result or 0) + count
+    return result
 
 
 def first(*counts: int | None) -> int | None:
@@ -97,7 +105,11 @@ def first(*counts: int | None) -> int | None:
 
 def extras(holder: Json, typed: Container[str]) -> Json:
     """The fields that are set and that no typed field of ours holds."""
-    return {key: value for key, value in holder.items() if value is not None and key not in typed}
+    found = {}
+    for key in holder:  # In Python 3.11 a comprehension is a call, which costs more than these few fields.
+        if key not in typed and (value := holder[key]) is not None:
+            found[key] = value
+    return found
 
 
 def has_value(value: Any) -> bool:
