@@ -10,7 +10,7 @@ from tests.support.corpus import recorded_cases
 from tests.support.later_wires import Bedrock, Cohere, Interactions, encode
 from tests.support.mutations import ODD_VALUES, mutated, places
 from tests.support.promises import check_shortcut
-from tests.support.specimens import partial
+from tests.support.specimens import detail, partial
 from tests.support.synthetic import Anthropic, Chat, Gemini, Responses
 
 # Each part's first piece may open it. The shortcut must take the pieces that are in capitals.
@@ -31,6 +31,8 @@ STREAMS = {
     ),
     "openai-chat": Chat.completion(
         *({"reasoning_content": each} for each in THOUGHT),
+        *({"reasoning": each, "content": "", **detail("text", text=each)} for each in ("d", "D1", "D2")),
+        *(detail("summary", summary=each, id="rs_1") for each in ("s", "S1", "S2")),
         *({"content": each} for each in TEXT),
         Chat.call(0, "c1", "f"),
         *(Chat.call(0, arguments=each) for each in ARGUMENTS),
@@ -66,6 +68,8 @@ FIELDS = [
     *{"continuationToken": "dG9r", "safetyRatings": [{"category": "x"}], "x_groq": {"usage": {"a": 1}}}.items(),
     *{"metadata": {"total_usage": {"total_input_tokens": 1}}, "item_id": "other", "signature": "c2ln"}.items(),
     *((key, number) for key in ("index", "output_index", "sequence_number", "contentBlockIndex") for number in (0, 1)),
+    *{"format": "other", "reasoning": "copy", "reasoning_content": "copy", "reasoning_details": []}.items(),
+    *(("groundingMetadata", value) for value in ({}, {"webSearchQueries": ["tides"]})),
     *(("event_id", id) for id in ("e1", "e2")),
 ]
 IDENTITY = ("id", "model", "responseId", "modelVersion")
@@ -74,7 +78,8 @@ each_wire = pytest.mark.parametrize("wire", STREAMS)
 
 @each_wire
 def test_the_shortcut_takes_every_plain_delta(wire):
-    assert {delta.text for delta in check_shortcut(encode(STREAMS[wire], wire), wire)} >= PLAIN
+    expected = PLAIN | {"D1", "D2", "S1", "S2"} if wire == "openai-chat" else PLAIN
+    assert {delta.text for delta in check_shortcut(encode(STREAMS[wire], wire), wire)} >= expected
 
 
 def objects_in(event, wire):
@@ -101,12 +106,12 @@ def test_the_paths_agree_on_mutated_streams(wire):
 @each_wire
 def test_the_paths_agree_whatever_field_a_plain_delta_has(wire):
     stream = [{k: v for k, v in e.items() if k not in IDENTITY} if type(e) is dict else e for e in STREAMS[wire]]
-    at = next(at for at, event in enumerate(stream) if "X1" in str(event))
-    for position in range(len(objects_in(stream[at], wire))):
-        for key, value in FIELDS:
-            changed = copy.deepcopy(stream[at])
-            objects_in(changed, wire)[position][key] = value
-            check_shortcut(encode([*stream[:at], changed, *stream[at + 1 :]], wire), wire)
+    for at in (at for at, event in enumerate(stream) if "X1" in str(event) or "D1" in str(event)):
+        for position in range(len(objects_in(stream[at], wire))):
+            for key, value in FIELDS:
+                changed = copy.deepcopy(stream[at])
+                objects_in(changed, wire)[position][key] = value
+                check_shortcut(encode([*stream[:at], changed, *stream[at + 1 :]], wire), wire)
 
 
 def test_what_a_plain_chat_chunk_says_beside_its_delta_is_read():

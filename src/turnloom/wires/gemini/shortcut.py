@@ -33,6 +33,7 @@ class _Candidate(_Struct):
     content: _Content
     index: int = 0
     safety_ratings: msgspec.Raw = msgspec.Raw()
+    grounding_metadata: _Struct | None = None  # With search on, every chunk has an empty one.
 
 
 class _Counts(_Struct, forbid_unknown_fields=False):

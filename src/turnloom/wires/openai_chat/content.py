@@ -9,6 +9,7 @@ from ..base.reader import ThinkTags
 from ..base.starting import open_part
 from .blocks import PLAIN_REASONING_FIELDS, reasoning_of
 from .notes import PartNotes
+from .shortcut import PlainDelta, PlainDetail
 from .think_tags import Piece, ThinkTagSplitter
 
 
@@ -33,6 +34,16 @@ class ContentTracker:
             return text if text and plain and self._is_latest(text) and not text.part.refusal else None
         reasoning = self._reasoning
         return reasoning if reasoning and self._is_latest(reasoning) and reasoning.notes.field == field else None
+
+    def growing_detail(self, delta: PlainDelta, detail: PlainDetail) -> GrowingDraft | None:
+        """The block that this delta's one detail would simply extend, with no change to its notes."""
+        draft = self._blocks.get((detail.type, detail.index))
+        if draft is None or not draft.is_open or draft.part.signature:
+            return None
+        entry, mirrors = draft.notes.entry, draft.notes.mirrors
+        is_known = (entry.get("type"), entry.get("format"), entry.get("id")) == (detail.type, detail.format, detail.id)
+        given = ["reasoning_content"] * bool(delta.reasoning_content) + ["reasoning"] * bool(delta.reasoning)
+        return draft if is_known and given == mirrors and type(entry.get("index")) is int else None
 
     def _is_latest(self, draft: Draft) -> bool:
         return draft.is_open and draft is self._builder.drafts[-1]

@@ -82,7 +82,11 @@ class ChatReader(Reader):
         delta = choice.delta
         content, reasoning_content, reasoning = delta.content, delta.reasoning_content, delta.reasoning
         draft: GrowingDraft | None
-        if delta.tool_calls:
+        if delta.reasoning_details:
+            (detail,) = delta.reasoning_details
+            draft, text = self._message.content.growing_detail(delta, detail), detail.text
+            alone = self._has_deltas and not (content or delta.tool_calls)
+        elif delta.tool_calls:
             (call,) = delta.tool_calls
             draft, text = self._calls_by_index.get(call.index), call.function.arguments
             alone = self._has_deltas and not (content or reasoning_content or reasoning or self.ended)

@@ -1,6 +1,6 @@
 """The typed form of a chunk that holds one plain delta."""
 
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
@@ -17,10 +17,33 @@ class _Call(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     type: str | None = None
 
 
-class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+class _Detail(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """A fragment of one of OpenRouter's `reasoning_details`."""
+
+    index: int
+    format: str | None = None
+    id: str | None = None
+    signature: Literal["", None] = None
+
+
+class _TextDetail(_Detail, kw_only=True, tag="reasoning.text"):
+    text: str
+    type: ClassVar[str] = "reasoning.text"
+
+
+class _SummaryDetail(_Detail, kw_only=True, tag="reasoning.summary"):
+    text: str = msgspec.field(name="summary")
+    type: ClassVar[str] = "reasoning.summary"
+
+
+PlainDetail = _TextDetail | _SummaryDetail
+
+
+class PlainDelta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     content: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_details: Annotated[list[PlainDetail], msgspec.Meta(max_length=1)] | None = None
     tool_calls: tuple[_Call] | None = None
     role: str | None = None
     refusal: None = None
@@ -29,7 +52,7 @@ class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
 
 class _Choice(msgspec.Struct, gc=False):
-    delta: _Delta
+    delta: PlainDelta
     index: int = 0
     finish_reason: None = None
     usage: None = None
