@@ -20,6 +20,7 @@ _write_lengths = struct.Struct(">II").pack
 PRELUDE_BYTES = 12
 _CHECKSUM_BYTES = 4
 _MAX_HEADER_BYTES = 128 * 1024
+_MAX_CACHED_HEADER_BYTES = 256
 _BYTES, _STRING = 6, 7
 _FIXED_VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
@@ -47,7 +48,22 @@ class EventStreamFramer:
         self._wrapper = b""
         self.torn = False
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> Iterable[bytes]:
+        # Most chunks are one sound frame, with the same headers as the frame before.
+        if self._wrapper and not self._buffer and PRELUDE_BYTES < len(chunk) <= self._limit:
+            length, header_bytes, checksum = _read_prelude(chunk)
+            frame, body_start = chunk[:-_CHECKSUM_BYTES], PRELUDE_BYTES + header_bytes
+            if (
+                length == len(chunk)
+                and frame[PRELUDE_BYTES:body_start] == self._raw_headers
+                and crc32(chunk[:8]) == checksum
+                and crc32(frame) == _read_checksum(chunk, -_CHECKSUM_BYTES)[0]
+                and (body := frame[body_start:])
+            ):
+                return (self._wrapper + body + b"}",)
+        return self._read_frames(chunk)
+
+    def _read_frames(self, chunk: bytes) -> Iterator[bytes]:
         if self._buffer:
             self._buffer += chunk
             if len(self._buffer) < self._awaited:
@@ -83,10 +99,8 @@ class EventStreamFramer:
         return ()
 
     def _take_headers(self, raw: bytes) -> None:
-        self._raw_headers, self._headers = raw, _string_headers(raw)
-        name = self._headers.get(":event-type", "")
-        ordinary = self._headers.get(":message-type", "event") == "event" and name != "chunk"
-        self._wrapper = b"{%b:" % msgspec.json.encode(name) if ordinary else b""
+        read = _usual_headers if len(raw) <= _MAX_CACHED_HEADER_BYTES else _read_headers
+        self._raw_headers, (self._headers, self._wrapper) = raw, read(raw)
 
     def _unwrap(self, body: bytes) -> bytes:
         headers = self._headers
@@ -102,6 +116,17 @@ class EventStreamFramer:
         code = headers.get(":exception-type") or headers.get(":error-code")
         message = exception.message or exception.capitalised or exception.original or headers.get(":error-message")
         return msgspec.json.encode({"error": {"code": code, "message": message}})
+
+
+def _read_headers(raw: bytes) -> tuple[dict[str, str], bytes]:
+    """The headers, and what goes before the body of an ordinary event to name it."""
+    headers = _string_headers(raw)
+    name = headers.get(":event-type", "")
+    ordinary = headers.get(":message-type", "event") == "event" and name != "chunk"
+    return headers, b"{%b:" % msgspec.json.encode(name) if ordinary else b""
+
+
+_usual_headers = lru_cache(maxsize=64)(_read_headers)
 
 
 def _string_headers(raw: bytes) -> dict[str, str]:
