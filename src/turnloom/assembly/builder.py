@@ -121,7 +121,8 @@ class Builder:
     def _add(self, draft: _D) -> _D:
         if draft.index >= self._max_parts:
             raise BadInput(f"the turn has more than the limit of {self._max_parts:,} parts (Limits.max_parts)", "limit")
-        self.start()
+        if not self._started:
+            self.start()
         self.drafts.append(draft)
         self.events.append(PartStarted(draft.index, draft.part.to_public()))
         return draft

@@ -52,7 +52,8 @@ class Draft:
         return self.part
 
     def seal(self, status: PartStatus) -> None:
-        self.part = replace(self.so_far(), status=status)
+        part = self.so_far()
+        self.part = part if part.status == status else replace(part, status=status)
         self.is_open = False
 
 
@@ -101,8 +102,9 @@ class GrowingDraft(Draft):
         self._text, self._joined = text, len(self.pieces)
 
     def seal(self, status: PartStatus) -> None:
-        self.set_text(self.text())
         super().seal(status)
+        if len(self.pieces) > 1:
+            self.set_text(self.text())  # Lets go of the pieces.
 
 
 class TextDraft(GrowingDraft):
@@ -147,10 +149,6 @@ class ReasoningDraft(GrowingDraft):
             return replace(self.part, text=Summary((self.text(),)))
         bounds = pairwise([-1, *self.separators, len(self.pieces)])
         return replace(self.part, text=Summary(tuple("".join(self.pieces[a + 1 : b]) for a, b in bounds)))
-
-    def seal(self, status: PartStatus) -> None:
-        self.part = self.so_far()
-        super().seal(status)
 
 
 class CallDraft(GrowingDraft):

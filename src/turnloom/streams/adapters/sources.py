@@ -11,8 +11,7 @@ from . import aiohttp_client, httpx_client, requests_client, sdks, sockets
 
 
 def sync_source(given: Any) -> Source[Iterable[Any]]:
-    given = _unwrapped(given)
-    if httpx_client.is_response(given):
+    if httpx_client.is_response(given) or httpx_client.is_response(given := _unwrapped(given)):
         return httpx_client.sync_source(given)
     if requests_client.is_response(given):
         return requests_client.sync_source(given)
@@ -26,8 +25,7 @@ def sync_source(given: Any) -> Source[Iterable[Any]]:
 
 
 def async_source(given: Any) -> Source[AsyncIterable[Any]]:
-    given = _unwrapped(given)
-    if httpx_client.is_response(given):
+    if httpx_client.is_response(given) or httpx_client.is_response(given := _unwrapped(given)):
         return httpx_client.async_source(given)
     if aiohttp_client.is_response(given):
         return aiohttp_client.async_source(given)

@@ -70,7 +70,8 @@ class AnthropicReader(Reader):
 
     @staticmethod
     def recognises(event: Json) -> bool:
-        kind = optional_str(event, "type") or ""
+        if type(kind := event.get("type")) is not str:
+            return False
         return kind.startswith(("message_", "content_block_")) or (kind == "message" and "content" in event)
 
     @staticmethod
@@ -79,6 +80,8 @@ class AnthropicReader(Reader):
         return event.get("type") == "error" and is_nested and "sequence_number" not in event
 
     def read_delta(self, payload: bytes) -> Delta | None:
+        if not self._growing:
+            return None  # A decode that fails costs more than one that succeeds.
         try:
             event = _decode_delta(payload)
             draft = self._growing[event.index]

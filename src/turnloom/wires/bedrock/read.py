@@ -75,6 +75,8 @@ class BedrockReader(Reader):
         return dig(event, "output", "message") is not None or dig(event, "metadata", "usage", "inputTokens") is not None
 
     def read_delta(self, payload: bytes) -> Delta | None:
+        if not self._growing:
+            return None  # A decode that fails costs more than one that succeeds.
         try:
             event = _decode_delta(payload).content_block_delta
         except NOT_A_DELTA:
@@ -90,7 +92,10 @@ class BedrockReader(Reader):
         else:
             return None
         draft = self._growing.get(event.content_block_index)
-        return draft.grow(text) if draft is not None and draft.delta is kind and text else None
+        if draft is None or draft.delta is not kind or not text:
+            return None
+        draft.pieces.append(text)  # This is `draft.grow`, inlined.
+        return kind(draft.index, text)
 
     def read(self, event: Json) -> None:
         if "output" in event and dig(event, "output", "message") is not None:

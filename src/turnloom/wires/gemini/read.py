@@ -71,6 +71,8 @@ class GeminiReader(Reader):
         return bool(optional_str(event, "error", "status"))
 
     def read_delta(self, payload: bytes) -> Delta | None:
+        if not (self._parts.growing_text or self._parts.growing_thought or self._parts.calls.streaming):
+            return None
         try:
             response = decode_response(payload)
             if not self._is_identified and self._identifies(payload):
@@ -111,7 +113,7 @@ class GeminiReader(Reader):
         if not self._is_identified:
             builder.identify(optional_str(event, "responseId"), optional_str(event, "modelVersion"))
             self._is_identified = bool(builder.id and builder.model)
-        candidates = [with_known_names(candidate) for candidate in one_or_more(event, "candidates")]
+        candidates = list(map(with_known_names, one_or_more(event, "candidates")))
         self._candidates.take(candidates)
         self._take_usage(mapping(event, "usageMetadata"))
         # The shortcut sees no other field of a chunk that is only a delta, so none is kept from one.
@@ -120,7 +122,7 @@ class GeminiReader(Reader):
             self._keep_fields(event, _NOT_PROVIDER_FIELDS)
         if not candidates:
             self._skip(event)
-        if blocked := dig(event, "promptFeedback", "blockReason"):
+        if "promptFeedback" in event and (blocked := dig(event, "promptFeedback", "blockReason")):
             reason = blocked if type(blocked) is str else "BLOCKED"
             if not reason.endswith("UNSPECIFIED"):
                 builder.stop(reason, "refusal")

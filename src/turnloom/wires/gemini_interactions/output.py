@@ -9,6 +9,8 @@ from .blocks import MEDIA_KINDS, any_type_of
 from .notes import PartNotes
 from .step_reader import StepReader, without_placeholder
 
+_PLAIN_TEXT_FIELDS = frozenset(("type", "text"))
+
 
 class OutputReader(StepReader):
     """Content has no index: a delta continues the part before it if that is of its type."""
@@ -61,7 +63,7 @@ class OutputReader(StepReader):
         if self.text is not None:
             self.builder.append(self.text, text)
             self.text.citations += filter(None, map(_citation, annotations))
-        if "text" in self._latest:
+        if "text" in self._latest and not delta.keys() <= _PLAIN_TEXT_FIELDS:
             rest = extras(delta, ("type", "text", "annotations"))
             merge(self._latest["text"].notes.content, rest | {"annotations": annotations or None})
 

@@ -89,12 +89,14 @@ class InteractionsReader(Reader):
         return kind == "error" or kind.startswith(("interaction.", "step.", "content.")) or _is_body(event)
 
     def read_delta(self, payload: bytes) -> Delta | None:
+        if (step := self._latest) is None or not self._steps or not (step.text or step.summary or step.call):
+            return None  # A decode that fails costs more than one that succeeds.
         try:
             event = _decode_delta(payload)
         except NOT_A_DELTA:
             return None
-        step, delta = self._steps.get(event.index), event.delta
-        if step is None or step is not self._latest or event.event_type != "step.delta":
+        delta = event.delta
+        if step is not self._steps.get(event.index) or event.event_type != "step.delta":
             return None
         draft: GrowingDraft | None
         if type(delta) is _Text:
@@ -122,7 +124,8 @@ class InteractionsReader(Reader):
         match event.get("event_type"):
             case "step.delta" | "content.delta":
                 self._read_delta(index, mapping(event, "delta"))
-                self._take_usage(dig(event, "metadata", "total_usage"))
+                if "metadata" in event:
+                    self._take_usage(dig(event, "metadata", "total_usage"))
             case "step.start" | "content.start":
                 self._start_step(index, mapping(event, "step") or mapping(event, "content"))
             case "step.stop" | "content.stop":

@@ -66,6 +66,8 @@ class ResponsesReader(Reader):
         return event.get("type") == "error" and not optional_str(event, "error", "status")
 
     def read_delta(self, payload: bytes) -> Delta | None:
+        if not self._growing:
+            return None  # A decode that fails costs more than one that succeeds.
         try:
             event = decode_delta(payload)
             channel, position, draft = self._growing[event.output_index]
