@@ -1,31 +1,104 @@
+"""The package keeps the shape that docs/architecture.md describes."""
+
 import ast
+import re
+from graphlib import TopologicalSorter
+
+import pytest
+
+from turnloom.wires.providers import TABLE
+from turnloom.wires.table import WIRES
 
 from .support.corpus import ROOT
 
 PACKAGE = ROOT / "src" / "turnloom"
-LAYERS = [
-    "model",
-    "framing",
-    "assembly",
-    "wires",
-    "assembler",
-    "replay",
-    "recording",
-    "streams",
-    "testing",
-    "ui",
-    "relay",
-    "cli",
-]
+LAYERS = "model framing assembly wires assembler replay recording streams telemetry testing ui relay cli".split()  # noqa: SIM905
+WIRE_FOLDERS = [name.replace("-", "_") for name in WIRES]
+WIRE_FILES = {"__init__", "notes", "blocks", "read", "emit", "parse", "write", "rules"}
+# `Failure.from_exception` is a convenience of the lowest layer that needs the adapters. It imports them when called.
+UPWARD_IMPORTS = {("model.errors", "streams")}
+SDK_ADAPTERS = ("streams.adapters.", "framing.sdk_events")
+VENDOR_NAME = re.compile(r"anthropic|claude|openai|gpt|gemini|vertex|google|bedrock|cohere|mistral|deepseek", re.I)
+
+TREES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts): ast.parse(file.read_bytes())
+    for file in PACKAGE.rglob("*.py")
+}
+
+
+def imports_of(module):
+    """The package's own modules that this one imports, anywhere in its text."""
+    found = set()
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.ImportFrom) and not node.level:
+            assert not node.module.startswith("turnloom"), f"{module} must import {node.module} relatively"
+        elif isinstance(node, ast.ImportFrom):
+            base = [*module.split(".")[: -node.level], *filter(None, [node.module])]
+            for alias in node.names:
+                submodule = ".".join([*base, alias.name])
+                found.add(submodule if {submodule, f"{submodule}.__init__"} & TREES.keys() else ".".join(base))
+    return found
+
+
+def layer_of(module):
+    return module.partition(".")[0]
+
+
+def wire_folder_of(module):
+    path = module.split(".")
+    return path[1] if path[0] == "wires" and len(path) > 1 and path[1] in WIRE_FOLDERS else None
+
+
+def words_in_code(tree):
+    """Names and strings. Comments and docstrings may give a vendor as an example."""
+    docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        if id(node) not in docstrings:
+            yield from (str(value) for _, value in ast.iter_fields(node) if isinstance(value, str | bytes))
 
 
 def test_imports_point_one_way():
-    against = []
-    for file in PACKAGE.rglob("*.py"):
-        path = file.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if path[0] in LAYERS and isinstance(node, ast.ImportFrom) and node.level == len(path):
-                imported = (node.module or node.names[0].name).partition(".")[0]
-                if imported not in LAYERS[: LAYERS.index(path[0]) + 1]:
-                    against.append(f"{'/'.join(path)} imports {imported}")
-    assert against == []
+    assert {layer_of(module) for module in TREES} == {*LAYERS, "__init__", "__main__"}
+    upward = {
+        (module, layer_of(imported))
+        for module in TREES
+        for imported in imports_of(module)
+        if layer_of(module) in LAYERS and layer_of(imported) in LAYERS[LAYERS.index(layer_of(module)) + 1 :]
+    }
+    assert upward == UPWARD_IMPORTS
+
+
+def test_the_model_has_no_circle_of_imports():
+    graph = {module: imports_of(module) for module in TREES if layer_of(module) == "model"}
+    assert set(TopologicalSorter(graph).static_order()) >= graph.keys()
+
+
+def test_only_wires_and_sdk_adapters_name_a_vendor():
+    named = {
+        (module, word)
+        for module, tree in TREES.items()
+        if layer_of(module) != "wires" and not module.startswith(SDK_ADAPTERS)
+        for word in words_in_code(tree)
+        if VENDOR_NAME.search(word)
+    }
+    assert named == set()
+
+
+def test_nothing_outside_the_wires_imports_one_wire():
+    outside = (module for module in TREES if layer_of(module) != "wires")
+    assert [module for module in outside if any(map(wire_folder_of, imports_of(module)))] == []
+
+
+@pytest.mark.parametrize("folder", WIRE_FOLDERS)
+def test_every_wire_has_the_same_files(folder):
+    assert {file.stem for file in (PACKAGE / "wires" / folder).glob("*.py")} >= WIRE_FILES
+
+
+@pytest.mark.parametrize("folder", WIRE_FOLDERS)
+def test_the_rules_share_no_code_with_the_writers(folder):
+    allowed = {f"wires.base.{name}" for name in ("checker", "cursor", "fields", "profile")}
+    assert imports_of(f"wires.{folder}.rules") <= allowed
+
+
+def test_every_provider_fact_has_a_source():
+    assert [row.facts for row in TABLE if not row.source.strip()] == []
