@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 _COLOURS = {"turnloom": "#0f766e", "by hand": "#94a3b8", "official SDK": "#64748b", "pydantic-ai": "#cbd5e1"}
-_WIDTH, _LEFT, _LONGEST_BAR, _BAR, _GAP = 760, 250, 380, 15, 14
+_WIDTH, _LEFT, _MAX_BAR_WIDTH, _BAR, _GAP = 760, 250, 380, 15, 14
 
 
 def chart(micros: Mapping[str, Mapping[str, float]]) -> str:
@@ -13,7 +13,7 @@ def chart(micros: Mapping[str, Mapping[str, float]]) -> str:
         46,
     )
     for wire, times in micros.items():
-        scale = _LONGEST_BAR / max(times.values())
+        scale = _MAX_BAR_WIDTH / max(times.values())
         shapes.append(f'<text x="16" y="{y + 11}" font-weight="600">{wire}</text>')
         for name in (name for name in _COLOURS if name in times):
             width = max(times[name] * scale, 2)

@@ -10,7 +10,7 @@ from itertools import chain, repeat
 
 import turnloom
 from benchmarks.timing import machine, print_table
-from benchmarks.turns import SPELLINGS, seeded_chunks
+from benchmarks.turns import STREAM_BUILDERS, seeded_chunks
 
 _OPENING = b"".join(seeded_chunks("anthropic", 2)[:3])
 _DELTA = b'data: {"type":"content_block_delta","index":0,"delta":{"type":"thinking_delta","thinking":"%b"}}\n\n'
@@ -63,7 +63,7 @@ def refuse(name: str) -> None:
 
 def main() -> None:
     print(machine(), end="\n\n")
-    rows = ((wire, f"{open_assembler_bytes(wire) / 1024:.1f} KB") for wire in SPELLINGS)
+    rows = ((wire, f"{open_assembler_bytes(wire) / 1024:.1f} KB") for wire in STREAM_BUILDERS)
     print_table(("wire", "an open assembler, beyond its content"), rows)
     runs = [(import_seconds("turnloom"), import_seconds("anthropic")) for _ in range(7)]
     ours, theirs = map(min, zip(*runs, strict=True))

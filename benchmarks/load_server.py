@@ -9,7 +9,7 @@ import re
 import sys
 from contextlib import suppress
 
-from benchmarks.turns import SPELLINGS, Content, seeded_content
+from benchmarks.turns import STREAM_BUILDERS, Content, seeded_content
 
 DELTAS = 20  # Of each of the three kinds.
 FAULT_AT = 35  # The event before which a stream is cut or stalls. It falls inside the text.
@@ -25,7 +25,7 @@ def content_of(number: object) -> Content:
 
 
 async def serve(streams: int, interval: float) -> None:
-    template = list(SPELLINGS["anthropic"](content_of("NUMBER")))
+    template = list(STREAM_BUILDERS["anthropic"](content_of("NUMBER")))
     everyone = asyncio.Barrier(streams)
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -20,7 +20,7 @@ from benchmarks.by_hand import by_hand
 from benchmarks.files import events_in
 from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.transports import URL, client
-from benchmarks.turns import SPELLINGS
+from benchmarks.turns import STREAM_BUILDERS
 
 Sample = tuple[list[bytes], str]  # A stream's chunks, and its text.
 _PEERS = ("official SDK", "SDK events only", "by hand")
@@ -84,7 +84,7 @@ def race(wire: str, samples: list[Sample], rounds: int) -> list[str] | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
-    parser.add_argument("--wires", nargs="+", choices=SPELLINGS, default=list(SPELLINGS))
+    parser.add_argument("--wires", nargs="+", choices=STREAM_BUILDERS, default=list(STREAM_BUILDERS))
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # The SDKs warn of every value that they do not know.

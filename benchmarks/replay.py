@@ -8,7 +8,7 @@ from typing import Any
 
 import turnloom
 from benchmarks.timing import best_cpu_seconds, machine, print_table
-from benchmarks.turns import SPELLINGS, seeded_chunks
+from benchmarks.turns import STREAM_BUILDERS, seeded_chunks
 
 _CODE = ("def ", "return ", "self.", "value", " = ", "(", ")", ":\n", "    ", "import ", '"name"', ", ", "# a note\n")
 # The part of each id that is made the step's own.
@@ -39,7 +39,7 @@ def check(name: str, result: Any) -> None:
 
 def main() -> None:
     rows = []
-    for wire in SPELLINGS:
+    for wire in STREAM_BUILDERS:
         history = history_of(wire, _STEPS)
         body = turnloom.render(history, wire).body
         sent = json.dumps(body).encode()

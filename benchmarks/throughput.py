@@ -23,7 +23,7 @@ from benchmarks.chart import chart
 from benchmarks.files import events_in
 from benchmarks.timing import best_cpu_seconds, machine, print_table
 from benchmarks.transports import URL, async_client, client
-from benchmarks.turns import SPELLINGS, seeded_chunks, seeded_content
+from benchmarks.turns import STREAM_BUILDERS, seeded_chunks, seeded_content
 
 _PEERS = ("official SDK", "SDK events only", "pydantic-ai", "by hand")
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -113,7 +113,7 @@ def one_large_event(wire: str, scale: int) -> list[bytes]:
     """A turn with one delta of `scale` times 200 KB, arriving in pieces of 1 KB."""
     content = seeded_content(2)
     content.text[0] = "All work and no play. " * (scale * 200_000 // 22)
-    body = b"".join(SPELLINGS[wire](content))
+    body = b"".join(STREAM_BUILDERS[wire](content))
     return [body[at : at + 1024] for at in range(0, len(body), 1024)]
 
 
@@ -158,7 +158,7 @@ def race_seeded(wires: list[str], rounds: int, chart_file: Path | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", metavar="FILE", nargs="?", type=Path, help="a raw stream of your own")
-    parser.add_argument("--wires", nargs="+", choices=SPELLINGS, default=list(SPELLINGS))
+    parser.add_argument("--wires", nargs="+", choices=STREAM_BUILDERS, default=list(STREAM_BUILDERS))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", type=Path, help="where to write the SVG chart")
     arguments = parser.parse_args()

@@ -1,4 +1,4 @@
-"""One seeded, synthetic turn, spelled on every wire with all the fields that real deltas carry."""
+"""One seeded, synthetic turn, written on every wire with all the fields that real deltas carry."""
 
 import json
 import random
@@ -35,7 +35,7 @@ def seeded_content(deltas: int = 1000) -> Content:
 
 def seeded_chunks(wire: str, deltas: int = 1000) -> list[bytes]:
     """The turn's bytes, one event a chunk."""
-    return list(SPELLINGS[wire](seeded_content(deltas)))
+    return list(STREAM_BUILDERS[wire](seeded_content(deltas)))
 
 
 def _json(value: Json) -> bytes:
@@ -229,7 +229,7 @@ def _cohere(content: Content) -> Iterator[bytes]:
     yield _named("message-end", delta={"finish_reason": "TOOL_CALL", "usage": usage})
 
 
-SPELLINGS: dict[str, Callable[[Content], Iterator[bytes]]] = {
+STREAM_BUILDERS: dict[str, Callable[[Content], Iterator[bytes]]] = {
     "anthropic": _anthropic,
     "openai-responses": _responses,
     "openai-chat": _chat,

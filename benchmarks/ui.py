@@ -5,7 +5,7 @@ from functools import partial
 
 import turnloom
 from benchmarks.timing import best_cpu_seconds, machine, print_table
-from benchmarks.turns import SPELLINGS, seeded_chunks, seeded_content
+from benchmarks.turns import STREAM_BUILDERS, seeded_chunks, seeded_content
 from turnloom import ui
 
 ENCODERS: dict[str, Callable[[], ui.Encoder]] = {
@@ -42,7 +42,7 @@ def check(runner: str, result: turnloom.Turn | list[bytes]) -> None:
 
 def main() -> None:
     rows = []
-    for wire in SPELLINGS:
+    for wire in STREAM_BUILDERS:
         chunks = seeded_chunks(wire)
         runners = {protocol: partial(assemble_and_encode, wire, chunks, protocol) for protocol in ENCODERS}
         best = best_cpu_seconds({"alone": partial(assemble, wire, chunks), **runners}, 25, check)

@@ -77,7 +77,7 @@ def _partial_json(data: bytes) -> None:
     for at in range(0, len(text), size):
         parser.feed(text[at : at + size])
         snapshots.append((value := parser.value(), json.dumps(value, allow_nan=False)))
-    assert all(json.dumps(value) == spelled for value, spelled in snapshots)
+    assert all(json.dumps(value) == dumped for value, dumped in snapshots)
     call = {"type": "tool_use", "id": "a", "name": "b", "input": text}
     turn = tl.assemble(compact({"type": "message", "content": [call]}))
     if turn.tool_calls and turn.tool_calls[0].input != {}:

@@ -41,12 +41,12 @@ def test_a_snapshot_shows_open_parts_as_cut_and_never_changes():
 
 
 @pytest.mark.parametrize(
-    "spell", [lambda e: e, json.dumps, lambda e: json.dumps(e).encode()], ids=["dict", "str", "bytes"]
+    "form_of", [lambda e: e, json.dumps, lambda e: json.dumps(e).encode()], ids=["dict", "str", "bytes"]
 )
-def test_push_takes_framed_events(spell):
+def test_push_takes_framed_events(form_of):
     _, _, events = SPECIMENS["claude-interleaved"]
     assembler, untouched = tl.Assembler("anthropic"), json.dumps(events)
-    pushed = [live for event in events for live in assembler.push(spell(event))] + assembler.close()
+    pushed = [live for event in events for live in assembler.push(form_of(event))] + assembler.close()
     assert (pushed, assembler.turn) == run(sse(events), "anthropic")
     assert json.dumps(events) == untouched
 

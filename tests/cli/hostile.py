@@ -6,7 +6,7 @@ import re
 from tests.support.synthetic import Anthropic, sse
 
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x9b31m\u202e\r\x08[red]:smile:[/oops]"
-SPELLED_OUT = r"\x1b[2J\x1b]0;title\x07\x9b31m\u202e\r\x08[red]:smile:[/oops]"
+ESCAPED = r"\x1b[2J\x1b]0;title\x07\x9b31m\u202e\r\x08[red]:smile:[/oops]"
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
 
 _citation = {"type": "web_search_result_location", "url": HOSTILE, "title": "Title"}

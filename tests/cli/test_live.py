@@ -121,7 +121,7 @@ def test_escape_sequences_and_markup_stay_text():
     with terminal("-") as shown:
         shown.send([hostile.COMPLETE])
         lines = shown.finish()
-    assert lines.count(f"│ {hostile.SPELLED_OUT}") == 3  # The reasoning, the text and an argument's name.
+    assert lines.count(f"│ {hostile.ESCAPED}") == 3  # The reasoning, the text and an argument's name.
     assert shown.screen.title == ""
     assert not hostile.CONTROLS.search(drawn(hostile.COMPLETE, finish=True) + drawn(hostile.FAILED, finish=True))
 

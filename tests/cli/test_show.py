@@ -98,7 +98,7 @@ def test_options_say_how_to_read(show):
 def test_escape_sequences_stay_text(show, body):
     plain, as_json = show(body), show(body, "--json")
     assert not hostile.CONTROLS.search(plain.out + plain.err + as_json.out + as_json.err)
-    assert f"[1] text\n{hostile.SPELLED_OUT}\n" in plain.out
+    assert f"[1] text\n{hostile.ESCAPED}\n" in plain.out
     assert json.loads(as_json.out)["model"] == hostile.HOSTILE
 
 

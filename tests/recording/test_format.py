@@ -41,7 +41,7 @@ def test_version_1_stays_readable():
     assert turn.error == tl.Failure("transport", "the connection failed: ReadError", retryable=True)
 
 
-def test_the_writer_still_spells_version_1():
+def test_the_writer_still_writes_version_1():
     header, entries = jsonl.read([GOLDEN.read_bytes()])
     *chunks, resumed, framed, end = entries
     written = [

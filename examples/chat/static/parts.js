@@ -94,13 +94,13 @@ export class Tool {
 function fill(list, value) {
   const isRecord = value !== null && typeof value === "object" && !Array.isArray(value);
   const rows = isRecord
-    ? Object.entries(value).flatMap(([key, item]) => [element("dt", "", key), element("dd", "", spell(item))])
-    : [element("dd", "whole", spell(value))];
+    ? Object.entries(value).flatMap(([key, item]) => [element("dt", "", key), element("dd", "", asText(item))])
+    : [element("dd", "whole", asText(value))];
   list.replaceChildren(...rows);
 }
 
-function spell(value) {
-  if (Array.isArray(value)) return value.map(spell).join(", ");
+function asText(value) {
+  if (Array.isArray(value)) return value.map(asText).join(", ");
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 

@@ -13,7 +13,7 @@ import msgspec
 from ..model.masking import HIDDEN, quoted_forms
 from ..model.parts import ReasoningState
 
-_LONGEST_LABEL = 64
+_MAX_LABEL_LENGTH = 64
 
 
 class Notes(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -44,7 +44,7 @@ class _PiecesOrLabel(Pieces):
     def __str__(self) -> str:
         runs = [piece for piece, _ in groupby(self.pieces)]
         # A label may change now and then, as a phase does from "think" to "answer".
-        is_label = len(runs) == 1 or (2 * len(runs) <= len(self.pieces) and max(map(len, runs)) <= _LONGEST_LABEL)
+        is_label = len(runs) == 1 or (2 * len(runs) <= len(self.pieces) and max(map(len, runs)) <= _MAX_LABEL_LENGTH)
         return runs[-1] if is_label else super().__str__()
 
 

@@ -25,11 +25,11 @@ _STRING_RUN = re.compile(
 )
 _decode_string = msgspec.json.Decoder(str).decode
 _decode_leniently = json.JSONDecoder(strict=False).raw_decode
-_LONGEST_ESCAPE = len(r"\ud83d\ude80")
+_MAX_ESCAPE_LENGTH = len(r"\ud83d\ude80")
 _WORD = re.compile(r"[-+.\w]*+")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LITERALS = {"true": True, "false": False, "null": None}
-_LONGEST_WORD = 4300  # Python's own limit on the digits of an integer.
+_MAX_WORD_LENGTH = 4300  # Python's own limit on the digits of an integer.
 _OPENING_FENCE = re.compile(r"\s*(?:`+[A-Za-z]*\s*)?")
 _NOTHING: Any = object()
 
@@ -99,7 +99,7 @@ class PartialJson:
         if at == len(text):
             return at
         if text[at] == "\\":
-            if len(text) - at >= _LONGEST_ESCAPE:
+            if len(text) - at >= _MAX_ESCAPE_LENGTH:
                 return self._give_up(text)
             self._held = text[at:]
             return len(text)
@@ -139,7 +139,7 @@ class PartialJson:
 
     def _read_word(self, text: str, at: int) -> int:
         word = _matched(_WORD, text, at)
-        if at + len(word) == len(text) and len(word) <= _LONGEST_WORD:
+        if at + len(word) == len(text) and len(word) <= _MAX_WORD_LENGTH:
             self._held = word
         elif (value := _scalar(word)) is not _NOTHING:
             self._put(value)
@@ -195,7 +195,7 @@ def _matched(pattern: re.Pattern[str], text: str, at: int) -> str:
 
 
 def _scalar(word: str) -> Any:
-    number = _NUMBER.fullmatch(word) if 0 < len(word) <= _LONGEST_WORD else None
+    number = _NUMBER.fullmatch(word) if 0 < len(word) <= _MAX_WORD_LENGTH else None
     if number is None:
         return _LITERALS.get(word, _NOTHING)
     if number[1] is None and number[2] is None:

@@ -22,7 +22,7 @@ from .view import is_blank
 _BLOCK = 64 * 1024
 _HISTORY_START = re.compile(rb'\{\s*"format"\s*:\s*"turnloom\.history"')
 # A recording's header is shorter than this, so a longer first line need not be waited for.
-_LONGEST_HEADER = 4096
+_MAX_HEADER_BYTES = 4096
 # This much tells another tool's format from a stream, unless a stream has shown itself sooner.
 _SHORT_START = 128
 _STREAM_START = re.compile(rb"\A(?:data:|event:|id:|retry:|:|\[|HTTP/|\x00)")
@@ -58,7 +58,7 @@ class Input:
         if self.is_recording:
             header, entries = jsonl.read(blocks)
         else:
-            reject_other_formats(content := jsonl.without_preamble(self._start[: _BLOCK + _LONGEST_HEADER]))
+            reject_other_formats(content := jsonl.without_preamble(self._start[: _BLOCK + _MAX_HEADER_BYTES]))
             body = response_in_curl_log(blocks) if is_curl_log(content) else blocks
             header, entries = Header(), chain[Entry]((Chunk(0, block) for block in body), [End(0)])
         options = {"wire": given.source_wire, "provider": given.source_provider}
@@ -100,7 +100,7 @@ def _blocks(name: str) -> Iterator[bytes]:
 
 def _tells_enough(start: bytes) -> bool:
     content = jsonl.without_preamble(start)
-    if len(start) > _LONGEST_HEADER and (content or len(start) > _BLOCK):
+    if len(start) > _MAX_HEADER_BYTES and (content or len(start) > _BLOCK):
         return True
     if content.startswith(b"{"):
         # A first line that is only a brace says nothing yet.

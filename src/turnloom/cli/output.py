@@ -11,21 +11,21 @@ _BEYOND_C0 = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udff
 _UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_C0}]")
 _UNSAFE_IN_TEXT = re.compile(rf"[\x00-\x08\x0b-\x1f{_BEYOND_C0}]")
 _UNSAFE_IN_LINE = re.compile(rf"[\x00-\x1f{_BEYOND_C0}]")
-_LONGEST_LABEL = 200
+_MAX_LABEL_LENGTH = 200
 
 
 def harmless(text: str) -> str:
-    """The text with its line breaks and tabs, and every other control spelled out, as in `\\x1b`."""
-    return _UNSAFE_IN_TEXT.sub(_spelled_out, text.replace("\r\n", "\n"))
+    """The text with its line breaks and tabs, and every other control character escaped, as in `\\x1b`."""
+    return _UNSAFE_IN_TEXT.sub(_escaped, text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    return _UNSAFE_IN_LINE.sub(_spelled_out, text)
+    return _UNSAFE_IN_LINE.sub(_escaped, text)
 
 
 def label(name: str) -> str:
     """A name that a stream chose, which can be of any length."""
-    return one_line(name[:_LONGEST_LABEL]) + ("..." if len(name) > _LONGEST_LABEL else "")
+    return one_line(name[:_MAX_LABEL_LENGTH]) + ("..." if len(name) > _MAX_LABEL_LENGTH else "")
 
 
 def speaks_unicode() -> bool:
@@ -44,5 +44,5 @@ def print_json(value: Any) -> None:
     print(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
 
 
-def _spelled_out(match: re.Match[str]) -> str:
+def _escaped(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()

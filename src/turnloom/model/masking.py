@@ -12,7 +12,7 @@ HIDDEN = "<hidden>"
 _LONG_TOKEN = re.compile(r"[A-Za-z0-9+/_-]{40,}={0,2}")
 _SEPARATOR = re.compile(r"[/_-]")
 _WORD = re.compile(r"[A-Za-z][a-z]{2,}")
-_LONGEST_ABBREVIATION = 11
+_MAX_ABBREVIATION_LENGTH = 11
 _MAX_MESSAGE = 2000
 
 
@@ -69,6 +69,6 @@ def _hide_if_random(match: re.Match[str]) -> str:
 
 def _is_readable(piece: str) -> bool:
     """Whether a piece of a name is short, of one case, or mostly words. A third of random base64 looks like words."""
-    if len(piece) <= _LONGEST_ABBREVIATION or piece.islower() or piece.isupper() or piece.isdigit():
+    if len(piece) <= _MAX_ABBREVIATION_LENGTH or piece.islower() or piece.isupper() or piece.isdigit():
         return True
     return sum(map(len, _WORD.findall(piece))) >= 0.8 * len(piece)

@@ -23,7 +23,7 @@ def dumps(history: Iterable[Message | Turn]) -> bytes:
         entries = msgspec.to_builtins(list(history))
         # What cannot be loaded must not be stored.
         msgspec.convert(entries, list[Message | Turn])
-        # As text, an input keeps its key order and number spelling in a database that normalises JSON.
+        # As text, an input keeps its key order and number format in a database that normalises JSON.
         _recode_inputs(entries, _encode_input)
     except (TypeError, ValueError, RecursionError) as error:
         raise StorageError(f"the history cannot be stored: {error}") from None
@@ -31,7 +31,7 @@ def dumps(history: Iterable[Message | Turn]) -> bytes:
     try:
         return msgspec.json.encode(document)
     except UnicodeEncodeError:
-        # Only an escape can spell half a surrogate pair, and msgspec writes none.
+        # Only an escape can encode half a surrogate pair, and msgspec writes none.
         return json.dumps(document, separators=(",", ":")).encode()
 
 

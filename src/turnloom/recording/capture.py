@@ -25,7 +25,7 @@ from .playback import FilePath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Escaping makes a byte six at worst, which still fits a line.
-_LONGEST_CHUNK = 8 * MIB
+_MAX_CHUNK_BYTES = 8 * MIB
 
 
 class FileTaken(StorageError, FileExistsError):
@@ -105,11 +105,11 @@ class Recorder:
     def _write_chunk(self, data: bytes, framed: bool) -> None:
         if self._is_blank:
             self._begin(data, framed)
-        if framed or len(data) <= _LONGEST_CHUNK:
+        if framed or len(data) <= _MAX_CHUNK_BYTES:
             self._write(jsonl.chunk_line(self._now(), data, framed))
             return
-        for at in range(0, len(data), _LONGEST_CHUNK):
-            self._write_chunk(data[at : at + _LONGEST_CHUNK], framed)
+        for at in range(0, len(data), _MAX_CHUNK_BYTES):
+            self._write_chunk(data[at : at + _MAX_CHUNK_BYTES], framed)
 
     def _now(self) -> float:
         return (monotonic_ns() - self._start) // 1000 / 1e6

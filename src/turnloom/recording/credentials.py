@@ -18,7 +18,7 @@ _USERINFO = re.compile(r"[^/?#]*//([^/?#]*)@")
 # The value of each name=value pair in a cookie or a signed request. An "=" at the end is base64's padding.
 _PAIR_VALUE = re.compile(r'=(?!=|$)"?([^\s;,"]+)')
 # Hiding anything shorter would hide ordinary words.
-_SHORTEST = 8
+_MIN_KEY_LENGTH = 8
 _HIDDEN = HIDDEN.encode()
 _CHECKSUM_BYTES = 4
 
@@ -35,7 +35,7 @@ def credentials_in(headers: Iterable[tuple[str, str] | tuple[bytes, bytes]], url
                 found += value, value.replace(" ", "+")  # A "+" that was not escaped has been read as a space.
     if "@" in url and (userinfo := _USERINFO.match(url)):
         found += _secret_of_login(userinfo[1]), _secret_of_login(unquote(userinfo[1]))
-    return [credential for credential in found if len(credential) >= _SHORTEST]
+    return [credential for credential in found if len(credential) >= _MIN_KEY_LENGTH]
 
 
 @lru_cache(maxsize=256)
@@ -57,7 +57,7 @@ def _secrets_in(value: str) -> Iterator[str]:
 def _secret_of_login(login: str) -> str:
     """The password of "user:password", or the user where a key is sent in that place."""
     user, _, password = login.partition(":")
-    return password if len(password) >= _SHORTEST else user
+    return password if len(password) >= _MIN_KEY_LENGTH else user
 
 
 def hide_in_bytes(data: bytes, credentials: Iterable[str]) -> bytes:
@@ -94,7 +94,7 @@ class ChunkScrubber:
         data = self.scrub_whole(bytes(self._held))
         self._held.clear()
         started = self._start_of_key_at_end(data)
-        return data[:-started] + _HIDDEN if started >= _SHORTEST else data
+        return data[:-started] + _HIDDEN if started >= _MIN_KEY_LENGTH else data
 
     def _start_of_key_at_end(self, data: bytes) -> int:
         """How many bytes at the end of `data` could be the start of a key."""

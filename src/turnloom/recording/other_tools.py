@@ -37,7 +37,7 @@ _REMARK = re.compile(
     _TIME + rb"(?:[{}] \[\d+ bytes data\]|curl: \(\d+\) [^\"{}]*|\* (?:Connection #\d+ to |[Cc]losing connection"
     rb"|TLSv1\.\d \(|old SSL session|transfer closed|Recv failure|Leftovers after|HTTP/2 stream \d)[^\"{}]*)\r?$"
 )
-_LONGEST_REMARK = 256
+_MAX_REMARK_BYTES = 256
 
 
 def reject_other_formats(start: bytes) -> None:
@@ -62,7 +62,7 @@ def response_in_curl_log(blocks: Iterable[bytes]) -> Iterator[bytes]:
                 status, in_body = found[1], False
             in_body = in_body or bool(status and _HEADERS_END.match(text))
             continue
-        if remark := _REMARK.search(text, max(len(text) - _LONGEST_REMARK, 0)):
+        if remark := _REMARK.search(text, max(len(text) - _MAX_REMARK_BYTES, 0)):
             text = text[: remark.start()]
         elif meters and _METER.search(line, max(len(line) - 80, 0)):
             text = text.removesuffix(b"\n")  # The meter's own last newline.

@@ -5,7 +5,7 @@ from time import monotonic
 from ..model.errors import MisuseError
 from .entries import Entry, Stall
 
-_LONGEST_WAIT = 365 * 24 * 3600.0  # No clock takes infinity.
+_MAX_WAIT_SECONDS = 365 * 24 * 3600.0  # No clock takes infinity.
 
 
 def checked_speed(speed: float | None) -> float | None:
@@ -26,4 +26,4 @@ class Pacer:
         if isinstance(entry, Stall):
             self._start += entry.seconds
             wait += entry.seconds
-        return min(wait, _LONGEST_WAIT)
+        return min(wait, _MAX_WAIT_SECONDS)

@@ -20,7 +20,7 @@ from .notes import BasePartNotes, BaseTurnNotes
 ThinkTags = bool | Literal["open"] | tuple[str, str]
 # What a typed decoder raises for an event that is not a plain delta. msgspec's errors are ValueErrors.
 NOT_A_DELTA = (ValueError, RecursionError)
-_LONGEST_TAG = 100
+_MAX_TAG_LENGTH = 100
 _RESTARTED = Failure("provider", "the response started again after part of it had been delivered", retryable=True)
 # Where servers put an answer, in events and fields that we do not know.
 _ANSWER_KEYS = frozenset(("text", "content", "output_text", "outputText", "delta", "answer", "arguments", "completion"))
@@ -42,12 +42,12 @@ def checked_think_tags(given: object) -> ThinkTags:
         return "open"
     match given:
         case (str(opening), str(closing)):
-            is_text = all(len(tag) <= _LONGEST_TAG and mend(tag) == tag for tag in (opening, closing))
+            is_text = all(len(tag) <= _MAX_TAG_LENGTH and mend(tag) == tag for tag in (opening, closing))
             if is_text and closing.strip() and not opening[:1].isspace():
                 return opening, closing
     raise MisuseError(
-        f'think_tags must be True, False, "open", or an opening and a closing tag of up to {_LONGEST_TAG} characters,'
-        f' such as ("<thought>", "</thought>"), not {given!r:.60}'
+        f'think_tags must be True, False, "open", or an opening and a closing tag of up to {_MAX_TAG_LENGTH}'
+        f' characters, such as ("<thought>", "</thought>"), not {given!r:.60}'
     )
 
 
