@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import subprocess
@@ -7,6 +8,7 @@ import pytest
 
 import turnloom as tl
 
+from .support.later_wires import encode
 from .support.promises import check_events
 from .support.specimens import SPECIMENS
 from .support.synthetic import Anthropic, Chat, Gemini, Responses, frames, run, sse, turn_of
@@ -195,3 +197,18 @@ def test_importing_loads_nothing_heavy():
     heavy = "{'httpx', 'httpx_sse', 'anyio', 'asyncio', 'rich', 'starlette', 'redis'}"
     code = f"import sys, turnloom; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_a_finished_turn_leaves_nothing_for_the_garbage_collector(name):
+    """A cycle would keep every part in memory until a collection, and collecting costs a twentieth of a short turn."""
+    wire, provider, events = SPECIMENS[name]
+    body = encode(events, wire)
+    tl.assemble(body, wire, provider)  # Importing the wire makes garbage of its own.
+    gc.collect(1)
+    gc.disable()
+    try:
+        tl.assemble(body, wire, provider)
+        assert gc.collect(0) == 0
+    finally:
+        gc.enable()

@@ -23,13 +23,25 @@ _DELTA_TYPES = {
 }
 
 
+class _Blocks(OpenBlocks):
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.start_inputs: dict[Draft, str] = {}  # A call's input in its start counts if no delta brings another.
+
+    def finish(self, draft: Draft, status: PartStatus) -> None:
+        start_input = self.start_inputs.pop(draft, "")
+        if start_input and isinstance(draft, CallDraft) and draft.pieces in ([], ["{}"]):
+            self._builder.rewrite(draft, start_input)
+            status = "done" if status == "cut" else status
+        self._builder.finish(draft, status)
+
+
 class BlockReader:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self.open = OpenBlocks(builder, self._finish)
+        self.open = _Blocks(builder)
         self._latest: dict[Index, Draft] = {}  # Some deltas count even after their block has stopped.
         self._last_thinking: ReasoningDraft | None = None
-        self._start_inputs: dict[Draft, str] = {}
 
     def start(self, index: Index, block: Json) -> None:
         if not block.get("type"):
@@ -45,7 +57,7 @@ class BlockReader:
         """A token limit ends the message without closing its last block."""
         self.open.flush()
         for draft in self.open.take_all():
-            self._finish(draft, "cut" if isinstance(draft, CallDraft) and not draft.pieces else "done")
+            self.open.finish(draft, "cut" if isinstance(draft, CallDraft) and not draft.pieces else "done")
 
     def read_delta(self, index: Index, delta: Json) -> bool:
         """Says whether the delta had a block to go to."""
@@ -82,7 +94,7 @@ class BlockReader:
         if isinstance(part, ToolUse):
             # Deltas usually follow, and then the input in the start is only a placeholder.
             kind, draft = CALL, open_call(self._builder, part.id, part.name, server=part.server, notes=notes)
-            self._start_inputs[draft] = part.arguments
+            self.open.start_inputs[draft] = part.arguments
         else:
             kind, draft = _KINDS.get(block["type"] or "", _NATIVE), open_part(self._builder, part, notes)
         if isinstance(draft, TextDraft):
@@ -92,13 +104,6 @@ class BlockReader:
         self.open.place(index, kind, draft)
         self._latest[index] = draft
         return draft
-
-    def _finish(self, draft: Draft, status: PartStatus) -> None:
-        start_input = self._start_inputs.pop(draft, "")
-        if start_input and isinstance(draft, CallDraft) and draft.pieces in ([], ["{}"]):
-            self._builder.rewrite(draft, start_input)
-            status = "done" if status == "cut" else status
-        self._builder.finish(draft, status)
 
     def _read_prose(self, index: Index, kind: str, delta: Json, native: Draft | None) -> None:
         if native is not None and kind in native.notes.block and self.open.get(index, _KINDS[kind]) is None:

@@ -1,7 +1,5 @@
 """The open blocks of a wire that numbers them, and starts, grows and stops each by its index."""
 
-from collections.abc import Callable
-
 from ...assembly.builder import Builder
 from ...assembly.drafts import CallDraft, Draft, GrowingDraft
 from ...model.errors import BadInput
@@ -16,12 +14,10 @@ class OpenBlocks:
     """Gateways send deltas of one kind into a block of another, so an index may hold one block of each kind.
 
     They also stop a call before its arguments. One whose arguments do not seem whole waits for them until `flush`.
-    `finish` ends a block's part.
     """
 
-    def __init__(self, builder: Builder, finish: Callable[[Draft, PartStatus], None]) -> None:
+    def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._finish = finish
         self._open: dict[Index, dict[str, Draft]] = {}
         self._stopped_calls: dict[Index, CallDraft] = {}
         self._last_call: CallDraft | None = None
@@ -30,6 +26,10 @@ class OpenBlocks:
 
     def __bool__(self) -> bool:
         return bool(self._open)
+
+    def finish(self, draft: Draft, status: PartStatus) -> None:
+        """Ends a block's part. A wire overrides this to add what it has held back."""
+        self._builder.finish(draft, status)
 
     def get(self, index: Index, kind: str) -> Draft | None:
         blocks = self._open.get(index)
@@ -42,7 +42,7 @@ class OpenBlocks:
         if isinstance(draft, CallDraft):
             self._last_call = draft
             if (earlier := self._stopped_calls.pop(index, None)) is not None:
-                self._finish(earlier, "done")
+                self.finish(earlier, "done")
 
     def end_prose(self, index: Index) -> None:
         """Text or reasoning is about to start at this index, so any that is open there is over."""
@@ -50,7 +50,7 @@ class OpenBlocks:
             self.growing.pop(index, None)
             for kind in (TEXT, REASONING, REDACTED):
                 if kind in blocks:
-                    self._finish(blocks.pop(kind), "done")
+                    self.finish(blocks.pop(kind), "done")
 
     def call_at(self, index: Index) -> CallDraft | None:
         call = self.get(index, CALL) or self._stopped_calls.get(index)
@@ -73,12 +73,12 @@ class OpenBlocks:
             if may_wait and isinstance(draft, CallDraft) and _awaits_arguments(draft):
                 self._stopped_calls[index] = draft
             else:
-                self._finish(draft, status)
+                self.finish(draft, status)
 
     def flush(self) -> None:
         """Ends the calls that have stopped."""
         while self._stopped_calls:
-            self._finish(self._stopped_calls.pop(next(iter(self._stopped_calls))), "done")
+            self.finish(self._stopped_calls.pop(next(iter(self._stopped_calls))), "done")
 
     def take_all(self) -> list[Draft]:
         """The blocks that never stopped, for the caller to end."""

@@ -15,11 +15,21 @@ from .blocks import call_of, citation_of, part_of
 from .notes import PartNotes
 
 
+class _Blocks(OpenBlocks):
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.opaque: dict[Draft, list[str]] = {}  # The pieces of a signature or of ciphertext.
+
+    def finish(self, draft: Draft, status: PartStatus) -> None:
+        if isinstance(draft, ReasoningDraft) and (pieces := self.opaque.pop(draft, None)):
+            draft.update(**{"encrypted" if draft.part.encrypted else "signature": _join_base64(pieces)})
+        self._builder.finish(draft, status)
+
+
 class BlockReader:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self.open = OpenBlocks(builder, self._finish)
-        self._opaque: dict[Draft, list[str]] = {}  # The pieces of a signature or of ciphertext.
+        self.open = _Blocks(builder)
         self._calls: dict[str, CallDraft] = {}
 
     def read_whole(self, block: Json) -> None:
@@ -58,7 +68,7 @@ class BlockReader:
         self.open.flush()
         for draft in self.open.take_all():
             if not isinstance(draft, CallDraft):
-                self._finish(draft, "done")
+                self.open.finish(draft, "done")
 
     def read_delta(self, index: Index, delta: Json) -> None:
         for kind, value in _members(delta).items():
@@ -86,11 +96,6 @@ class BlockReader:
                 merge(draft.notes.block[kind], value)
             else:
                 merge(draft.notes.block, {kind: value})
-
-    def _finish(self, draft: Draft, status: PartStatus) -> None:
-        if isinstance(draft, ReasoningDraft) and (pieces := self._opaque.pop(draft, None)):
-            draft.update(**{"encrypted" if draft.part.encrypted else "signature": _join_base64(pieces)})
-        self._builder.finish(draft, status)
 
     def _read_call(self, index: Index, fields: Json) -> None:
         call, id = self.open.call_at(index), optional_str(fields, "toolUseId")
@@ -127,7 +132,7 @@ class BlockReader:
             self.open.end_prose(index)
             self.open.place(index, kind, draft := self._builder.open_reasoning(redacted=kind == REDACTED))
         if opaque:
-            pieces = self._opaque.setdefault(draft, [])
+            pieces = self.open.opaque.setdefault(draft, [])
             if not pieces:
                 draft.update(**{"encrypted" if kind == REDACTED else "signature": opaque})
             if pieces != [opaque]:  # A gateway may repeat it on every delta.

@@ -15,18 +15,32 @@ from .notes import PartNotes
 _NATIVE = "<native>"
 
 
+class _ContentBlocks(OpenBlocks):
+    _citable: TextDraft | None = None  # A text that has ended, kept open for citations that follow it.
+
+    def finish(self, draft: Draft, status: PartStatus) -> None:
+        if isinstance(draft, TextDraft):
+            self.finish_citable()
+            self._citable = draft
+        else:
+            self._builder.finish(draft, status)
+
+    def finish_citable(self) -> None:
+        if self._citable is not None:
+            self._builder.finish(self._citable)
+
+
 class BlockReader:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self.content = OpenBlocks(builder, self._finish_content)
-        self.calls = OpenBlocks(builder, builder.finish)
+        self.content = _ContentBlocks(builder)
+        self.calls = OpenBlocks(builder)
         self.plan: ReasoningDraft | None = None
         self._in_order: list[Draft] = []  # A citation counts content blocks, whatever their events' indexes were.
         self._last_text: TextDraft | None = None
-        self._citable: TextDraft | None = None  # A text that has ended, kept open for citations that follow it.
 
     def flush(self) -> None:
-        self._finish_citable()
+        self.content.finish_citable()
         self.calls.flush()
 
     def read_plan(self, text: str) -> None:
@@ -38,7 +52,7 @@ class BlockReader:
         self._builder.append(self.plan, text)
 
     def _before_new_part(self) -> None:
-        self._finish_citable()
+        self.content.finish_citable()
         if self.plan is not None:
             self._builder.finish(self.plan)  # A plan has no end of its own.
 
@@ -67,17 +81,6 @@ class BlockReader:
                 self.start_content(index, {"type": key, key: text})
         if (draft := self.content.growing.get(index)) is not None:
             merge(draft.notes.block, extras(delta, ("type", "text", "thinking")))
-
-    def _finish_content(self, draft: Draft, status: PartStatus) -> None:
-        if isinstance(draft, TextDraft):
-            self._finish_citable()
-            self._citable = draft
-        else:
-            self._builder.finish(draft, status)
-
-    def _finish_citable(self) -> None:
-        if self._citable is not None:
-            self._builder.finish(self._citable)
 
     def cite(self, citation: Json) -> None:
         cited, last = self._cited_part(citation), self._last_text

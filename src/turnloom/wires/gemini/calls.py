@@ -11,27 +11,28 @@ from ..base.starting import open_call
 from .blocks import call_of
 from .partial_args import PartialArgs
 
+# Ends the run of text, and adds a signature, if there is one, for the call with the given id.
+Sign = Callable[[str | None, str | None], None]
+
 
 class Calls:
-    """`sign` ends the run of text, and adds a signature, if there is one, for the call with the given id."""
-
-    def __init__(self, builder: Builder, sign: Callable[[str | None, str | None], None]) -> None:
-        self._builder, self._sign = builder, sign
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
         self.streaming: CallDraft | None = None  # The call that said it will continue.
         self.arguments = PartialArgs()
         self._waiting: dict[str, CallDraft] = {}  # By id: calls whose arguments may be in a part still to come.
         self._last: CallDraft | None = None
 
-    def read(self, part: Json, signature: str | None) -> None:
+    def read(self, part: Json, signature: str | None, sign: Sign) -> None:
         fields = mapping(part, "functionCall")
         name, id, text = string(fields, "name"), optional_str(fields, "id"), arguments_text(fields.get("args"))
         call = self._continued(name, id)
         if call is None and self._repeats_last(name, id, text):
             call, text = self._last, ""
         if call is None and name:
-            call = self._open(part, signature)
+            call = self._open(part, signature, sign)
         elif signature and (signed := call or self._last) is not None:
-            self._sign(signature, signed.part.id)
+            sign(signature, signed.part.id)
             signed.notes.signed = True
         if call is None and (text or fields.get("partialArgs")):
             raise BadInput("arguments arrived for a call that is not open")
@@ -59,14 +60,14 @@ class Calls:
             return False
         return jsontext.same_value(text, last.part.arguments)
 
-    def _open(self, part: Json, signature: str | None) -> CallDraft:
+    def _open(self, part: Json, signature: str | None, sign: Sign) -> CallDraft:
         if self.streaming is not None:
             self._builder.finish(self.streaming, "cut")  # It never got its closing part.
         started, notes = call_of(part, self._builder.derive_id)
         if (namesake := self._waiting.pop(started.id, None)) is not None:
             self._builder.finish(namesake)
         notes.signed = bool(signature)
-        self._sign(signature, started.id)
+        sign(signature, started.id)
         self.streaming, self._last = None, open_call(self._builder, started.id, started.name, notes=notes)
         return self._last
 

@@ -24,7 +24,7 @@ class PartReader:
         # The text and the thought that the next unsigned fragment would join. At most one is set.
         self.growing_text: GrowingDraft | None = None
         self.growing_thought: GrowingDraft | None = None
-        self.calls = Calls(builder, self._sign)
+        self.calls = Calls(builder)
         self.grounding: Grounding | None = None
         self._texts: list[TextDraft] = []  # The last stays open, since grounding comes at the end.
         self._finished_texts = self._finished_length = 0
@@ -37,7 +37,7 @@ class PartReader:
             if len(fields) > 1 and not _MEMBERS.isdisjoint(fields):
                 fields = self._one_member(fields)
             if "functionCall" in fields:
-                self.calls.read(fields, signature)
+                self.calls.read(fields, signature, self._sign)
             elif string(fields, "text"):
                 self._read_text(fields, signature, keep_open=has_sources)
             else:

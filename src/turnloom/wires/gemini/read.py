@@ -56,7 +56,7 @@ class GeminiReader(Reader):
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
         self._parts = PartReader(builder)
-        self._candidates = ChoicePicker(builder, options.choice, _outline, self._read_candidate)
+        self._candidates = ChoicePicker(builder, options.choice, _outline)
         self._is_identified = False
         self._usage: Json = {}
         self._usage_payload: bytes | None = None  # A later chunk with counts, which the shortcut has left unparsed.
@@ -114,7 +114,8 @@ class GeminiReader(Reader):
             builder.identify(optional_str(event, "responseId"), optional_str(event, "modelVersion"))
             self._is_identified = bool(builder.id and builder.model)
         candidates = list(map(with_known_names, one_or_more(event, "candidates")))
-        self._candidates.take(candidates)
+        for candidate in self._candidates.take(candidates):
+            self._read_candidate(candidate)
         self._take_usage(mapping(event, "usageMetadata"))
         # The shortcut sees no other field of a chunk that is only a delta, so none is kept from one.
         is_delta = len(candidates) == 1 and not (candidates[0].get("finishReason") or event.get("promptFeedback"))
@@ -128,11 +129,11 @@ class GeminiReader(Reader):
                 builder.stop(reason, "refusal")
 
     def flush(self) -> None:
-        self._candidates.release(at_end_marker=False)
+        self._read_held()
         self._parts.flush()
 
     def read_eof(self) -> None:
-        self._candidates.release(at_end_marker=False)
+        self._read_held()
         if self.builder.raw_stop_reason:
             if (call := self._parts.calls.streaming) is not None:
                 self.builder.finish(call, "cut")
@@ -155,6 +156,10 @@ class GeminiReader(Reader):
         if any(map(counts.get, _COUNTS)):
             self._usage = self.notes.response["usageMetadata"] = counts
             self._usage_payload = None
+
+    def _read_held(self) -> None:
+        for candidate in self._candidates.release(at_end_marker=False):
+            self._read_candidate(candidate)
 
     def _read_candidate(self, candidate: Json) -> None:
         parts = one_or_more(content := mapping(candidate, "content"), "parts")

@@ -44,7 +44,7 @@ class ChatReader(Reader):
 
     def __init__(self, builder: Builder, options: ReadOptions) -> None:
         super().__init__(builder, options)
-        self._choices = ChoicePicker(builder, options.choice, _outline, self._read_choice)
+        self._choices = ChoicePicker(builder, options.choice, _outline)
         self._start_message()
         self._event: Json = {}  # The one being read.
         self._is_identified = False
@@ -116,9 +116,10 @@ class ChatReader(Reader):
             self._read_sources(event)
         is_body = not self._event and choices and "delta" not in choices[0] and not _is_chunk(event)
         self._event, events_before = event, len(builder.events)
-        self._choices.take(choices)
+        for choice in self._choices.take(choices):
+            self._read_choice(choice)
         if is_body:
-            self._choices.release(at_end_marker=True)
+            self._read_held(at_end_marker=True)
         if usage := event.get("usage") or dig(event, "x_groq", "usage"):
             self._take_usage(usage)
         # The shortcut sees no other field of a chunk that is only a delta, so nothing is learnt from one.
@@ -132,7 +133,7 @@ class ChatReader(Reader):
         self._find_growing_drafts()
 
     def read_done(self) -> None:
-        self._choices.release(at_end_marker=True)
+        self._read_held(at_end_marker=True)
         if self._choices.has_choice or (self.options.choice == 0 and self.builder.id):
             self._end()
             self._find_growing_drafts()
@@ -140,11 +141,11 @@ class ChatReader(Reader):
             raise BadInput(f"the response has no choice {self.options.choice}")
 
     def flush(self) -> None:
-        self._choices.release(at_end_marker=False)
+        self._read_held(at_end_marker=False)
         self._message.content.flush()
 
     def read_eof(self) -> None:
-        self._choices.release(at_end_marker=False)
+        self._read_held(at_end_marker=False)
         if self.builder.raw_stop_reason:
             self._complete()
 
@@ -196,6 +197,10 @@ class ChatReader(Reader):
             self._message.content.cite(Citation(source) if type(source) is str else annotation_citation(source))
 
     # The choice
+
+    def _read_held(self, *, at_end_marker: bool) -> None:
+        for choice in self._choices.release(at_end_marker=at_end_marker):
+            self._read_choice(choice)
 
     def _read_choice(self, choice: Json) -> None:
         delta, finish = mapping(choice, "delta"), _finish_of(choice)
