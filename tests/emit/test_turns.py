@@ -243,3 +243,10 @@ def test_the_model_is_echoed_the_headers_fit_and_the_bytes_are_the_same_every_ti
 def test_misuse_raises_at_once(mistake, cause):
     with pytest.raises(tl.MisuseError, match=cause):
         mistake()
+
+
+@each_shape
+@each_wire
+def test_a_call_with_no_arguments_survives_a_stop_reason_that_we_do_not_know(wire, stream):
+    turn = replace(foreign(tl.ToolUse("a", "ping", {}, "{}")), stop_reason="other")
+    assert gist(received(turn, wire, stream=stream)) == (True, "", [("ping", {})])

@@ -55,6 +55,7 @@ class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
         self._calls: list[Json] = []
         self._sources: list[tuple[Citation, Json]] = []  # Each with the passage that it supports.
         self._text_bytes = 0
+        self._has_calls = False
 
     def streams(self, block: Block[PartNotes]) -> bool:
         # Only Vertex streams arguments, and only to a client that asks for it.
@@ -99,6 +100,11 @@ class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
     def error_body(cls, error: WireError) -> Json:
         return {"error": {"code": error.status, "message": error.message, "status": error.code}}
 
+    def stop_reason(self, ending: Ending[TurnNotes]) -> str:
+        # After OTHER, a call with no arguments cannot be told from one that was stopped before them.
+        hides_calls = ending.reason == "other" and self._has_calls and not ending.raw_reason
+        return "STOP" if hides_calls else super().stop_reason(ending)
+
     def _response(self, parts: list[Json], **fields: object) -> Json:
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **fields}
         return {"candidates": [candidate], "modelVersion": self.head.model, "responseId": self.head.id}
@@ -133,6 +139,7 @@ class GeminiEmitter(Emitter[PartNotes, TurnNotes]):
         fields = _signed(block_of(part, notes), signature)
         if not block.is_client_call:
             return [*self._take_calls(), fields]
+        self._has_calls = True
         self._calls.append(fields | {"functionCall": fields["functionCall"] | {"args": block.input_value}})
         return []
 
