@@ -8,7 +8,7 @@ from functools import lru_cache
 from urllib.parse import parse_qsl, unquote
 from zlib import crc32
 
-from ..framing.event_stream import PRELUDE_BYTES
+from ..framing.event_stream import PRELUDE_BYTES, frame_of
 from ..model.masking import HIDDEN, quoted_forms
 
 _SECRET_NAME = re.compile(
@@ -126,6 +126,4 @@ class ChunkScrubber:
         headers, body = frame[PRELUDE_BYTES:body_start], self.scrub_whole(frame[body_start:-_CHECKSUM_BYTES])
         for form in self._forms:
             headers = headers.replace(form, _HIDDEN.ljust(len(form)))  # Each header states its own length.
-        lengths = (PRELUDE_BYTES + len(headers) + len(body) + _CHECKSUM_BYTES).to_bytes(4) + frame[4:8]
-        frame = lengths + crc32(lengths).to_bytes(4) + headers + body
-        return frame + crc32(frame).to_bytes(4)
+        return frame_of(headers, body)
