@@ -10,9 +10,12 @@ from pathlib import Path
 from .targets import TARGETS
 
 _WORKER = """
-import sys, atheris
+import importlib, pkgutil, sys, atheris
 with atheris.instrument_imports(include=["turnloom"]):
-    import turnloom.ui
+    import turnloom.ui, turnloom.wires
+    # A wire's modules are otherwise imported on first use, too late for their coverage to guide the fuzzer.
+    for module in pkgutil.walk_packages(turnloom.wires.__path__, "turnloom.wires."):
+        importlib.import_module(module.name)
 from fuzz.targets import TARGETS
 atheris.Setup(sys.argv[1:], TARGETS[sys.argv[1]].run)
 atheris.Fuzz()
@@ -35,7 +38,6 @@ def fuzz(name: str, seeds: list[bytes], seconds: int, findings: Path) -> bool:
 
 
 def main() -> int:
-
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
