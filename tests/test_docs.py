@@ -1,16 +1,19 @@
 """The manual's examples run, a page at a time, and its links lead somewhere."""
 
 import ast
+import importlib.util
 import inspect
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 import turnloom
-from turnloom import relay, testing, ui
+from turnloom import relay, telemetry, testing, ui
 
-from .support.corpus import ROOT
+from .support.corpus import ROOT, require
 
 PAGES = [
     ROOT / "README.md",
@@ -36,6 +39,14 @@ async def test_examples_run(page, tmp_path, monkeypatch):
             await result
 
 
+def test_the_readmes_example_passes_strict_type_checking(tmp_path):
+    require(importlib.util.find_spec("mypy"), "needs mypy, from the lint extra")
+    (tmp_path / "example.py").write_text("".join(examples_in(ROOT / "README.md")), "utf-8")
+    command = [sys.executable, "-m", "mypy", "--strict", str(tmp_path / "example.py")]
+    checked = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert checked.returncode == 0, checked.stdout
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -49,10 +60,8 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize(
-    ("module", "pages"),
-    [(turnloom, "reference.md translation.md"), (testing, "testing.md"), (ui, "ui.md"), (relay, "relay.md")],
-)
-def test_each_modules_page_names_all_that_it_exports(module, pages):
-    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages.split())
+@pytest.mark.parametrize("module", [turnloom, ui, relay, testing, telemetry], ids=lambda module: module.__name__)
+def test_each_modules_page_names_all_that_it_exports(module):
+    page = "reference.md" if module is turnloom else f"{module.__name__.removeprefix('turnloom.')}.md"
+    text = (ROOT / "docs" / page).read_text("utf-8")
     assert [name for name in module.__all__ if not re.search(rf"`(\w+\.)?{name}\b", text)] == []
