@@ -45,7 +45,12 @@ def keeps_blank(text: AnyPart, neighbours: Sequence[Part], writer: AnyWriter) ->
     """Providers that refuse blank text still take white space between other texts, as accepted requests show."""
     if allows(writer.profile.blank_text, text.imported):
         return True
-    return text.imported and bool(text.part.as_text()) and any((p.as_text() or "").strip() for p in neighbours)
+    if not (text.imported and text.part.as_text()):
+        return False
+    has_calls = any(isinstance(part, ToolUse) and not part.server and part.status == "done" for part in neighbours)
+    if has_calls and allows(writer.profile.space_beside_calls, text.imported):
+        return True
+    return any((part.as_text() or "").strip() for part in neighbours)
 
 
 def fit_text(text: Text, entry: AnyPart, writer: AnyWriter) -> Text:

@@ -101,6 +101,7 @@ TABLE = (
          blank_text=False, empty_messages=False, validates_fields=True, unsigned_reasoning=False,
          mislabelled_images=False, media_in_errors=False, space_ends_prefill=False, signatures_bind_prefix=True,
          repeats_prefill=False),
+    _row("An accepted request of llm-anthropic's", _ANTHROPIC, _CLAUDE_HOSTS, space_beside_calls=None),
     _row("The AI SDK's providers for these hosts download every URL", _ANTHROPIC, "bedrock vertex", media_urls=None),
     _row("Anthropic's list of the models that honour the role, as pydantic-ai 2.82 has it", _ANTHROPIC,
          "anthropic bedrock vertex", r"claude-(?:opus-4[.-]8|opus-5|fable-5|mythos-5)", system_in_place=True),

@@ -73,8 +73,9 @@ class AnthropicChecker(Checker):
             return
         blocks = list(self.blocks(message, "content"))
         has_words = any(not is_blank(block.get("text")) for block in blocks)
+        has_calls = self.profile.space_beside_calls is not False and any(b.get("type") == "tool_use" for b in blocks)
         for block in self.blocks(message, "content") if content else ():
-            self._check_block(block, role, alone=not has_words)
+            self._check_block(block, role, alone=not (has_words or has_calls))
             self._last_block = block
 
     def _check_position(self, role: str, before: str | None) -> None:

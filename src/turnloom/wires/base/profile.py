@@ -63,6 +63,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     unpaired_calls: Accepts = None  # A call with no result, or a result with no call.
     blank_text: Accepts = None
+    space_beside_calls: Accepts = False  # White space as the only text beside a call, if blank text is refused.
     empty_messages: Accepts = None
     no_messages: Accepts = None
     system_in_place: Accepts = True  # A system message after the first user message.
