@@ -35,7 +35,6 @@ class Assembler:
     With `continues`, this response goes on from a turn that stopped short, and the two make one turn.
     """
 
-    _continuation: Continuation | None = None
     _json_texts: dict[int, JsonText] | None = None
 
     def __init__(
@@ -58,6 +57,7 @@ class Assembler:
         self._framer: Framer | None = None  # Set only while bytes can go straight to it.
         self._bytes_left = self._limits.max_turn_bytes
         self._final: Turn | None = None
+        self._continuation: Continuation | None = None
         if continues is not None:
             from .wires.continuing import junction_of  # It needs the writers, which reading alone does not load.
 
@@ -77,7 +77,8 @@ class Assembler:
         events: list[Event] = []
         try:
             for payload in framer.feed(chunk):
-                if (delta := dispatcher.read_delta(payload)) is not None:
+                read_delta = dispatcher.read_delta  # Calling a stored function through its attribute is slower.
+                if (delta := read_delta(payload)) is not None:
                     events.append(delta)
                     continue
                 dispatcher.read(payload)

@@ -38,16 +38,16 @@ class SseFramer:
         self._prefix, self._suffix, self._overhead = b"data: ", b"\n\n", 8
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        data = chunk.removeprefix(self._prefix).removesuffix(self._suffix)
-        if len(data) + self._overhead != len(chunk):
+        data, size = chunk.removeprefix(self._prefix).removesuffix(self._suffix), len(chunk)
+        if len(data) + self._overhead != size:
             # In a short turn, most events have another name than the one before.
             envelope = _envelope_of(chunk[: chunk.find(b"data: ", 0, _MAX_PREFIX) + 6], chunk.endswith(b"\r\n"))
             if envelope is None or not chunk.endswith(envelope[1]):
-                is_idle = len(chunk) <= self._limit and _IDLE_EVENT.fullmatch(chunk)
+                is_idle = size <= self._limit and _IDLE_EVENT.fullmatch(chunk)
                 return (b"",) if is_idle and not (self._pending or self._after_cr) else self._read_runs(chunk)
             self._prefix, self._suffix, self._overhead = envelope
             data = chunk[len(self._prefix) : -len(self._suffix)]
-        if _LF in data or _CR in data or self._pending or self._after_cr or len(chunk) > self._limit:
+        if _LF in data or _CR in data or self._pending or self._after_cr or size > self._limit:
             return self._read_runs(chunk)
         return (data,)
 

@@ -71,8 +71,9 @@ class GeminiReader(Reader):
         return bool(optional_str(event, "error", "status"))
 
     def read_delta(self, payload: bytes) -> Delta | None:
-        if not (self._parts.growing_text or self._parts.growing_thought or self._parts.calls.streaming):
-            return None
+        parts = self._parts
+        if parts.growing_text is None and parts.growing_thought is None and parts.calls.streaming is None:
+            return None  # A decode that fails costs more than one that succeeds.
         try:
             response = decode_response(payload)
             if not self._is_identified and self._identifies(payload):
@@ -86,12 +87,14 @@ class GeminiReader(Reader):
         if part.function_call is not None:
             delta = None if part.text else self._read_argument(part.function_call)
         else:
-            draft = self._parts.growing_thought if part.thought else self._parts.growing_text
+            draft = parts.growing_thought if part.thought else parts.growing_text
             if draft is None or not part.text:
                 return None
             draft.pieces.append(part.text)  # This is `draft.grow`, inlined.
-            delta = draft.delta(draft.index, part.text)
-        if delta is not None and response.usage_metadata is not None and response.usage_metadata != NO_COUNTS:
+            kind = draft.delta
+            delta = kind(draft.index, part.text)
+        counts = response.usage_metadata
+        if delta is not None and counts is not None and (counts.prompt_token_count or counts != NO_COUNTS):
             self._usage_payload = payload
         return delta
 

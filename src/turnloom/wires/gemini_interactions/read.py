@@ -115,7 +115,8 @@ class InteractionsReader(Reader):
         elif self.position:
             self._events_past_position += 1
         draft.pieces.append(text)  # This is `draft.grow`, inlined.
-        return draft.delta(draft.index, text)
+        kind = draft.delta
+        return kind(draft.index, text)
 
     def read(self, event: Json) -> None:
         if self._is_repeat(event):

@@ -6,13 +6,12 @@ from ..base.fields import Json, extras
 
 
 class StepReader:
-    # The open parts that plain deltas grow.
-    text: TextDraft | None = None
-    summary: ReasoningDraft | None = None
-    call: CallDraft | None = None
-
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
+        # The open parts that plain deltas grow.
+        self.text: TextDraft | None = None
+        self.summary: ReasoningDraft | None = None
+        self.call: CallDraft | None = None
 
     def takes(self, delta: Json) -> bool:
         """Whether the delta can be folded into this step. If not, it is of another kind of step."""

@@ -98,7 +98,8 @@ class ChatReader(Reader):
             draft, text, alone = self._reasoning, reasoning or "", True
         if draft is not None and alone and text and choice.index == self._choices.plain_index:
             draft.pieces.append(text)  # This is `draft.grow`, inlined.
-            return draft.delta(draft.index, text)
+            kind = draft.delta
+            return kind(draft.index, text)
         return None
 
     def _identifies(self, payload: bytes) -> bool:

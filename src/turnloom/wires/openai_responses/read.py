@@ -80,7 +80,8 @@ class ResponsesReader(Reader):
                 return None
             self.position = number
         draft.pieces.append(event.delta)  # This is `draft.grow`, inlined.
-        return draft.delta(draft.index, event.delta)
+        kind = draft.delta
+        return kind(draft.index, event.delta)
 
     def read(self, event: Json) -> None:
         kind = optional_str(event, "type") or ""
