@@ -193,8 +193,13 @@ def test_an_error_that_quotes_a_signature_does_not_leak_it():
     assert failure_of({"error": {"message": message}}).message == f"Bad <hidden> and <hidden> in rs_{'0a' * 25}"
 
 
+def test_every_exported_name_is_there_and_no_other():
+    assert all(getattr(tl, name) for name in tl.__all__) and set(tl.__all__) <= set(dir(tl))
+    assert not hasattr(tl, "rendr")
+
+
 def test_importing_loads_nothing_heavy():
-    heavy = "{'httpx', 'httpx_sse', 'anyio', 'asyncio', 'rich', 'starlette', 'redis'}"
+    heavy = "{'httpx', 'httpx_sse', 'anyio', 'asyncio', 'rich', 'starlette', 'redis', 'turnloom.replay'}"
     code = f"import sys, turnloom; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
 
