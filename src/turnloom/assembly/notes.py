@@ -16,7 +16,7 @@ from ..model.parts import ReasoningState
 _MAX_LABEL_LENGTH = 64
 
 
-class Notes(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Notes(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     wire: str = ""  # Filled in by `pack`.
 
 

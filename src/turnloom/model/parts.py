@@ -156,9 +156,11 @@ class Reasoning(_Part, frozen=True, tag="reasoning"):
 
     def display_text(self) -> str | None:
         """The readable text, or `None` if there is none."""
-        if isinstance(self.text, Summary):
-            return SUMMARY_SEPARATOR.join(filter(None, self.text.parts)) or None
-        return self.text.text or None if isinstance(self.text, Plain) else None
+        if (text := self.text) is None:
+            return None
+        if isinstance(text, Summary):
+            return SUMMARY_SEPARATOR.join(filter(None, text.parts)) or None
+        return text.text or None if isinstance(text, Plain) else None
 
     def has_replay_state(self) -> bool:
         return bool(self.signature or self.encrypted or self.item_id or self.state)

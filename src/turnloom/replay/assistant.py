@@ -33,18 +33,17 @@ class AssistantPlanner:
         entries, has_bound_signatures = self._entries()
         # Only a signature that came on a call, or an unfinished turn, can leave reasoning with nothing to stand on.
         may_stray = has_bound_signatures or not self._finished
-        if has_bound_signatures:
-            _attach_signatures(entries)
-        entries = writer.drop_where(entries, self._reason_to_drop)
-        if may_stray:
+        has_loose_signatures = has_bound_signatures and not _attach_signatures(entries)
+        count, entries = len(entries), writer.drop_where(entries, self._reason_to_drop)
+        if may_stray and (has_loose_signatures or len(entries) < count or not self._finished):
             entries = self._without_strays(entries)
         self._fit(entries)
         if has_bound_signatures:
-            entries = [entry for entry in entries if not self._goes_only_in_id(entry)]
+            entries = [entry for entry in entries if not (entry.notes.in_id and self._goes_only_in_id(entry))]
         message = PlannedMessage("assistant", entries, self._index, self._notes, self._issued, self._other_model)
         if entries:
             message.entries = writer.filter_replayable(message)
-            if may_stray:
+            if may_stray and (len(message.entries) < len(entries) or not self._finished):
                 message.entries = self._without_strays(message.entries)
         for entry in message.entries:
             if type(entry.part) is not Text or entry.part.text.strip() or keeps_blank(entry, (), writer):
@@ -100,10 +99,10 @@ class AssistantPlanner:
     def _without_strays(self, entries: list[AnyPart]) -> list[AnyPart]:
         """Drops a signature whose call is gone, and reasoning that an unfinished turn never acted on."""
         present = set(entries)
-        last_act = max((e.part_index or 0 for e in entries if not isinstance(e.part, Reasoning)), default=-1)
+        last_act = max((e.part_index or 0 for e in entries if type(e.part) is not Reasoning), default=-1)
 
         def reason_to_drop(entry: AnyPart) -> str | None:
-            if not isinstance(entry.part, Reasoning):
+            if type(entry.part) is not Reasoning:
                 return None
             if entry.part.bound_tool_call_id is not None:
                 return None if entry.attached_to in present else "the call that this signature came with is not sent"
@@ -113,7 +112,7 @@ class AssistantPlanner:
         return self._writer.drop_where(entries, reason_to_drop)
 
     def _goes_only_in_id(self, entry: AnyPart) -> bool:
-        if not isinstance(entry.part, Reasoning) or entry.attached_to is None or not entry.notes.in_id:
+        if type(entry.part) is not Reasoning or entry.attached_to is None:
             return False
         self.id_suffixes[entry.attached_to] = f"{SIGNATURE_IN_ID}{entry.part.signature}"
         return not entry.notes.also_outside_id()
@@ -136,15 +135,21 @@ class AssistantPlanner:
 
 
 def _described(part: object) -> str:
-    return "a server tool's call" if isinstance(part, ToolUse) else f"a {type(part).__name__.lower()} part"
+    return "a server tool's call" if type(part) is ToolUse else f"a {type(part).__name__.lower()} part"
 
 
-def _attach_signatures(entries: list[AnyPart]) -> None:
-    """Points each bound signature at its call: the next with that id, or failing that the one before."""
+def _attach_signatures(entries: list[AnyPart]) -> bool:
+    """Points each bound signature at its call: the next with that id, or else the one before. Says if all have one."""
     for order in (reversed(entries), entries):
-        nearest: dict[str | None, AnyPart] = {}
+        nearest: dict[str, AnyPart] = {}
+        all_attached = True
         for entry in order:
-            if isinstance(entry.part, ToolUse):
-                nearest[entry.part.id] = entry
-            elif isinstance(entry.part, Reasoning) and entry.attached_to is None:
-                entry.attached_to = nearest.get(entry.part.bound_tool_call_id)
+            part = entry.part
+            if type(part) is ToolUse:
+                nearest[part.id] = entry
+            elif type(part) is Reasoning and part.bound_tool_call_id is not None and entry.attached_to is None:
+                entry.attached_to = nearest.get(part.bound_tool_call_id)
+                all_attached = all_attached and entry.attached_to is not None
+        if all_attached:
+            return True
+    return False

@@ -59,8 +59,10 @@ def fit_text(text: Text, entry: AnyPart, writer: AnyWriter) -> Text:
 
 def fit_reasoning(reasoning: Reasoning, entry: AnyPart, writer: AnyWriter) -> Reasoning:
     text = reasoning.text
-    if isinstance(text, Plain) and not is_whole(text.text):
-        return reasoning.with_text(Plain(mended(text.text, entry, writer)))
+    if text is None:
+        return reasoning
+    if isinstance(text, Plain):
+        return reasoning if is_whole(text.text) else reasoning.with_text(Plain(mended(text.text, entry, writer)))
     if isinstance(text, Summary) and not all(map(is_whole, text.parts)):
         return reasoning.with_text(Summary(tuple(mended(piece, entry, writer) for piece in text.parts)))
     return reasoning
@@ -87,8 +89,11 @@ def fit_call(call: ToolUse, entry: AnyPart, writer: AnyWriter) -> ToolUse:
 def _value_if_equal(arguments: str, given: Any) -> Any:
     """A fresh copy of `given` from `arguments`, or `None` if they are not its JSON."""
     try:
-        value = jsontext.parse(arguments.encode()) if arguments else None
-        return value if _encode(value) == _encode(given) or dump_sorted(value) == dump_sorted(given) else None
+        raw, encoded = arguments.encode(), _encode(given)
+        value = jsontext.parse(raw) if raw else None
+        return (
+            value if raw == encoded or _encode(value) == encoded or dump_sorted(value) == dump_sorted(given) else None
+        )
     except (ValueError, TypeError, RecursionError, BadInput):
         return None
 

@@ -60,9 +60,10 @@ class Plan:
             self.messages.append(message)
             self._exchange.has_unseen_calls = writer.hides_calls(message) or self._exchange.has_unseen_calls
         for entry in message.entries:
-            if isinstance(entry.part, ToolUse):
+            if type(entry.part) is ToolUse:
                 self._add_call(entry.part, entry, planner.id_suffixes.get(entry, ""), issued=message.turn is not None)
-        self._exchange.broken |= planner.broken
+        if planner.broken:
+            self._exchange.broken |= planner.broken
 
     def _user_speaks_after(self, index: int) -> bool:
         for at in range(index + 1, len(self._history)):
@@ -104,7 +105,7 @@ class Plan:
         has_results = False
         for part_index, part in enumerate(message.parts):
             entry = entry_for(part, index, part_index, writer, notes.imported)
-            if not isinstance(part, ToolResult):
+            if type(part) is not ToolResult:
                 if fit_input(entry, writer, message.parts):
                     entries.append(entry)
             elif (instead := self._exchange.add_result(part, entry)) is not None:
@@ -130,7 +131,7 @@ class Plan:
         writer = self._writer
         results, attachments = self._exchange.close()
         if results:
-            index = max(entry.message_index for entry in results)
+            index = max([entry.message_index for entry in results])
             self.messages.append(PlannedMessage("user", results, index, writer.no_turn_notes))
             if attachments:
                 self.messages.append(PlannedMessage("user", attachments, index, writer.no_turn_notes))

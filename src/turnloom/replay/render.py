@@ -55,7 +55,7 @@ def render(
     model = model or known.model_in(rest or {})
     writer = known.writer(Target(known.name, provider, profile_of(known.name, provider, model), model, stored, rest))
 
-    called = (part.name for item in items for part in item.parts if isinstance(part, ToolUse))
+    called = [part.name for item in items for part in item.parts if type(part) is ToolUse]
     names = ToolNames(writer.profile, (*(tool.name for tool in declared if isinstance(tool, Tool)), *called))
     planned_tools = plan_tools(declared, writer, names)
     ending = Ending(items, writer, continue_unfinished=unfinished == "continue")

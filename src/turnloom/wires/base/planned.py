@@ -1,4 +1,8 @@
-"""The replay plan's data: what `replay` has decided to send, for a wire's writer to encode."""
+"""The replay plan's data: what `replay` has decided to send, for a wire's writer to encode.
+
+A planned part's type is exact, since `render` refuses subclasses. Code that runs for every part therefore tests it with
+`type(part) is`, which is several times faster than an `isinstance` of a struct that fails.
+"""
 
 from typing import Any, Generic, TypeVar, cast
 
@@ -25,7 +29,7 @@ class Target(Struct, frozen=True):
     base: Json | None = None
 
 
-class PlannedPart(Struct, Generic[P], eq=False):
+class PlannedPart(Struct, Generic[P], eq=False, gc=False):
     """A part on its way into the request.
 
     A call's `id` and `name` and a result's `tool_use_id` are already the ones to send. A call's `input` is a fresh
@@ -52,7 +56,7 @@ class PlannedPart(Struct, Generic[P], eq=False):
 
     @property
     def is_client_call(self) -> bool:
-        return isinstance(self.part, ToolUse) and not self.part.server
+        return type(self.part) is ToolUse and not self.part.server
 
     @property
     def tool_use(self) -> ToolUse:
@@ -63,7 +67,7 @@ class PlannedPart(Struct, Generic[P], eq=False):
         return cast(ToolResult, self.part)
 
 
-class PlannedMessage(Struct, Generic[P, T]):
+class PlannedMessage(Struct, Generic[P, T], gc=False):
     """One message of the request. A user message holds either all of a turn's results, or none."""
 
     role: Role
@@ -79,7 +83,7 @@ class PlannedMessage(Struct, Generic[P, T]):
 
     @property
     def has_results(self) -> bool:
-        return bool(self.entries) and isinstance(self.entries[0].part, ToolResult)
+        return bool(self.entries) and type(self.entries[0].part) is ToolResult
 
 
 class PlannedTool(Struct):

@@ -20,8 +20,7 @@ def calls_needing_placeholder(messages: list[AnyMessage], profile: Profile) -> I
     if profile.unsigned_calls:
         return
     for at, message in enumerate(messages):
-        first = next((entry for entry in message.entries if entry.is_client_call), None)
-        if first is None or any(_signs(entry, first) for entry in message.entries):
+        if message.role != "assistant" or (first := _unsigned_first_call(message.entries)) is None:
             continue
         if message.notes.imported:
             is_needed = profile.unsigned_calls is False and is_in_latest_exchange(messages, at)
@@ -41,11 +40,18 @@ def opens_with_call(messages: list[AnyMessage]) -> bool:
     return any(entry.is_client_call for message in opening for entry in message.entries)
 
 
-def _signs(entry: AnyPart, call: AnyPart) -> bool:
-    return isinstance(entry.part, Reasoning) and bool(entry.part.signature) and entry.attached_to is call
+def _unsigned_first_call(entries: list[AnyPart]) -> AnyPart | None:
+    first, signed = None, []
+    for entry in entries:
+        part = entry.part
+        if type(part) is Reasoning and part.signature:
+            signed.append(entry.attached_to)
+        elif first is None and type(part) is ToolUse and not part.server:
+            first = entry
+    return None if first in signed else first
 
 
 def _has_lost_signature(message: AnyMessage, first: AnyPart) -> bool:
     if message.turn is None or message.other_model or first.notes.signed:
         return True
-    return any(isinstance(part, ToolUse) and not part.server for part in message.turn.parts[: first.part_index])
+    return any(type(part) is ToolUse and not part.server for part in message.turn.parts[: first.part_index])

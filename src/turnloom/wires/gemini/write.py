@@ -50,17 +50,20 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
         if is_void or type(notes.continuation_token) is not str:
             return None
         # Nothing says whether a call came before the checkpoint or will be written again, so it could run twice.
-        calls = (part for part in turn.parts if isinstance(part, ToolUse) and part.status != "withdrawn")
+        calls = (part for part in turn.parts if type(part) is ToolUse and part.status != "withdrawn")
         if turn.status != "complete" and not all(call.server for call in calls):
             return None
         return Resumption({"continuationToken": notes.continuation_token}, WITHOUT_TURN, notes.checkpoint)
 
     def filter_replayable(self, message: Message) -> list[Entry]:
+        # Only reasoning with no text and no call of its own can be dropped, or has to find its part.
+        if not any(map(_is_loose_signature, message.entries)):
+            return message.entries
         sent = {entry.part_index for entry in message.entries}
 
         def reason_to_drop(entry: Entry) -> str | None:
             part = entry.part
-            if not isinstance(part, Reasoning) or entry.attached_to is not None or part.display_text():
+            if type(part) is not Reasoning or not _is_loose_signature(entry):
                 return None
             if not part.signature:
                 return "reasoning with neither text nor a signature"
@@ -108,7 +111,7 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
             entry.attached_to: entry.part.signature
             for message in messages
             for entry in message.entries
-            if entry.attached_to is not None and isinstance(entry.part, Reasoning) and entry.part.signature
+            if entry.attached_to is not None and type(entry.part) is Reasoning and entry.part.signature
         }
         for call in calls_needing_placeholder(messages, self.profile):
             signatures[call] = PLACEHOLDER
@@ -122,13 +125,13 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
             content |= message.notes.message
             for entry in message.entries:
                 part = entry.part
-                if isinstance(part, ToolResult):
+                if type(part) is ToolResult:
                     parts.append({"functionResponse": self._response(part, entry)} | entry.notes.part)
                 elif entry.attached_to is None:
                     parts.append(block_of(part, entry.notes, with_id=self._sends_id(entry)))
                     if entry in signatures:
                         parts[-1]["thoughtSignature"] = signatures[entry]
-                elif isinstance(part, Reasoning) and part.display_text():
+                elif type(part) is Reasoning and part.display_text():
                     parts.append(block_of(part.with_signature(None), entry.notes))
         return content
 
@@ -171,12 +174,15 @@ class GeminiWriter(Writer[PartNotes, TurnNotes]):
         return extras(declaration, ()) | planned.notes.fields
 
 
+def _is_loose_signature(entry: Entry) -> bool:
+    part = entry.part
+    return type(part) is Reasoning and entry.attached_to is None and not part.display_text()
+
+
 def _attach_loose_signatures(entries: list[Entry]) -> None:
     """A signature with no text and no call of its own goes on the part after it."""
     for entry, following in pairwise(entries):
-        part = entry.part
-        loose = isinstance(part, Reasoning) and entry.attached_to is None and not part.display_text()
-        if loose and not entry.notes.alone and not isinstance(following.part, Reasoning):
+        if _is_loose_signature(entry) and not entry.notes.alone and type(following.part) is not Reasoning:
             entry.attached_to = following
 
 

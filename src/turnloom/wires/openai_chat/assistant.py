@@ -32,9 +32,7 @@ class AssistantMessage:
         self._content: list[Json] = []
         self._fields: Json = {}
         self._texts: dict[str, list[str]] = {}  # The pieces of each field that is a string.
-        self.calls = {
-            entry: call_block(entry.part, entry.notes) for entry in entries if isinstance(entry.part, ToolUse)
-        }
+        self.calls = {entry: call_block(entry.part, entry.notes) for entry in entries if type(entry.part) is ToolUse}
         self.is_legacy = len(self.calls) == 1 and next(iter(self.calls)).notes.legacy
         for entry in entries:
             self._add(entry)
@@ -57,16 +55,16 @@ class AssistantMessage:
         part, notes = entry.part, entry.notes
         if notes.audio and (audio_id := optional_str(notes.audio, "id")):
             self._fields["audio"] = {"id": audio_id}
-        if isinstance(part, Text):
+        if type(part) is Text:
             if part.refusal and entry.is_own:
                 self._texts.setdefault("refusal", []).append(part.text)
             else:
                 self._content.append(chunk_of(part, notes, self._profile))
-        elif isinstance(part, Reasoning):
+        elif type(part) is Reasoning:
             self._add_reasoning(part, entry)
-        elif isinstance(part, Native) and notes.field:
+        elif type(part) is Native and notes.field:
             self._list(notes.field).append(notes.entry)
-        elif isinstance(part, Media) and notes.field in ("content", "images"):
+        elif type(part) is Media and notes.field in ("content", "images"):
             self._list(notes.field).append({"type": "image_url", "image_url": {"url": url_of(part)}})
 
     def _list(self, field: str) -> list[Json]:

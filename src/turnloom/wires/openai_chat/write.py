@@ -50,22 +50,22 @@ class ChatWriter(Writer[PartNotes, TurnNotes]):
 
     def _reason_to_drop(self, entry: Entry) -> str | None:
         part = entry.part
-        if isinstance(part, Reasoning):
+        if type(part) is Reasoning:
             if entry.imported and {entry.notes.field, *entry.notes.mirrors} & {*self.profile.refused_fields}:
                 self.report(entry, "changed", f"{self.target.provider} refuses the field that this reasoning was in")
             has_field = reasoning_field(part, entry, self.profile) is not None
             return None if has_field else f"{self.target.provider} has no Chat field that takes this reasoning"
-        if isinstance(part, ToolUse | Native) and not entry.is_client_call and not entry.notes.field:
+        if type(part) in (ToolUse, Native) and not entry.is_client_call and not entry.notes.field:
             return "this part is output only"
         is_replayable = entry.notes.field or entry.notes.audio
-        return "an assistant message cannot hold media" if isinstance(part, Media) and not is_replayable else None
+        return "an assistant message cannot hold media" if type(part) is Media and not is_replayable else None
 
     def _makes_a_message(self, entry: Entry) -> bool:
-        if isinstance(entry.part, Text):
+        if type(entry.part) is Text:
             return bool(entry.part.text.strip()) or allows(self.profile.empty_messages, entry.imported)
         if is_envelope(entry.part):
             return True  # It holds a whole turn, which the bridge that sealed it takes back with no text.
-        return isinstance(entry.part, ToolUse) or bool(entry.notes.audio) or entry.notes.field == "think_tags"
+        return type(entry.part) is ToolUse or bool(entry.notes.audio) or entry.notes.field == "think_tags"
 
     def write(self, system: list[Message], messages: list[Message], tools: list[PlannedTool]) -> Json:
         written = [self._message(message) for message in self.joined(system)]

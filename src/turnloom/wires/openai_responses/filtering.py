@@ -23,7 +23,7 @@ class ItemFilter:
     def filter(self, entries: list[Entry]) -> list[Entry]:
         entries = self._writer.drop_where(entries, self._reason_to_drop)
         self._turn_reasoning.clear()
-        while any(isinstance(entry.part, Reasoning) or entry.notes.after for entry in entries):
+        while not _is_plainly_paired(entries):
             # Reasoning needs its follower and a server's item needs its reasoning, so one drop can cause another.
             kept = self._with_their_reasoning(self._with_followers(entries))
             if len(kept) == len(entries):
@@ -34,14 +34,14 @@ class ItemFilter:
 
     def _reason_to_drop(self, entry: Entry) -> str | None:
         part = entry.part
-        if isinstance(part, Reasoning):
+        if type(part) is Reasoning:
             return self._reason_to_drop_reasoning(part, entry)
-        if isinstance(part, ToolUse) and part.server and type_of(entry) == "custom_tool_call":
+        if type(part) is ToolUse and part.server and type_of(entry) == "custom_tool_call":
             return "a custom call that the server ran would come back as one that awaits an answer"
-        if isinstance(part, Media):
+        if type(part) is Media:
             return None if entry.notes.result_of else "an assistant message cannot hold media"
         if entry.notes.item and type_of(entry) not in _ID_OPTIONAL:
-            id = part.id if isinstance(part, ToolUse) and part.server else optional_str(entry.notes.item, "id")
+            id = part.id if type(part) is ToolUse and part.server else optional_str(entry.notes.item, "id")
             if self._is_too_long(id, entry):
                 return "an item whose id is too long to be taken back"
         return None
@@ -83,7 +83,7 @@ class ItemFilter:
         follower: Entry | None = None
         later_ids: set[str | None] = set()
         for entry in reversed(entries):
-            if not isinstance(entry.part, Reasoning):
+            if type(entry.part) is not Reasoning:
                 follower, later_ids = entry, {None}
             elif entry.imported and (allows(self._profile.lone_reasoning, True) or not entry.part.item_id):
                 followed.add(entry)
@@ -93,7 +93,7 @@ class ItemFilter:
                     followed.add(entry)
         reason = "the item that followed this reasoning is not sent"
         return self._writer.drop_where(
-            entries, lambda entry: reason if isinstance(entry.part, Reasoning) and entry not in followed else None
+            entries, lambda entry: reason if type(entry.part) is Reasoning and entry not in followed else None
         )
 
     def _with_their_reasoning(self, entries: list[Entry]) -> list[Entry]:
@@ -104,13 +104,13 @@ class ItemFilter:
 
         def reason_to_drop(entry: Entry) -> str | None:
             part, kind = entry.part, type_of(entry)
-            if isinstance(part, Media):
+            if type(part) is Media:
                 return "the image call that it came in is not sent" if entry.notes.result_of in lost else None
             call_id = optional_str(entry.notes.item, "call_id")
-            is_servers = isinstance(part, Native) or (isinstance(part, ToolUse) and part.server)
+            is_servers = type(part) is Native or (type(part) is ToolUse and part.server)
             stands_alone = kind in (*_ID_OPTIONAL, "compaction") or (kind or "").endswith("_output")
             if is_servers and not stands_alone and entry.notes.after is not None and entry.notes.after not in present:
-                lost.update((part.id if isinstance(part, ToolUse) else None, call_id))
+                lost.update((part.id if type(part) is ToolUse else None, call_id))
                 return "a server's item cannot go without the reasoning that led to it"
             return "the call that it answers is not sent" if call_id and call_id in lost else None
 
@@ -120,7 +120,7 @@ class ItemFilter:
         """An item's id goes only along with its reasoning, and only once in a request."""
         present = _reasoning_ids(entries)
         for entry in entries:
-            if isinstance(entry.part, Reasoning) and self._is_too_long(entry.part.item_id, entry):
+            if type(entry.part) is Reasoning and self._is_too_long(entry.part.item_id, entry):
                 self._writer.report(entry, "dropped", "the item's id, which is too long to be taken back")
                 present.discard(entry.part.item_id or "")
                 entry.part = entry.part.with_item_id(None)
@@ -147,7 +147,7 @@ class ItemFilter:
     def _calls_together(self, entries: list[Entry]) -> list[Entry]:
         calls = [at for at, entry in enumerate(entries) if entry.is_client_call and not entry.imported] or [0]
         first = calls[0]
-        moved = dict.fromkeys(entry for entry in entries[first : calls[-1]] if isinstance(entry.part, Text))
+        moved = dict.fromkeys(entry for entry in entries[first : calls[-1]] if type(entry.part) is Text)
         for entry in moved:
             self._writer.report(entry, "changed", "text is moved before the turn's calls")
         return [*entries[:first], *moved, *(entry for entry in entries[first:] if entry not in moved)]
@@ -158,12 +158,27 @@ def type_of(entry: Entry) -> str | None:
     return kind if type(kind) is str else None
 
 
+def _is_plainly_paired(entries: list[Entry]) -> bool:
+    """The usual turn: each reasoning item has its follower next, and each item's reasoning is the last before it."""
+    latest, awaits_follower = None, False
+    for entry in entries:
+        part, after = entry.part, entry.notes.after
+        if type(part) is Reasoning:
+            if awaits_follower or after is not None:
+                return False
+            latest, awaits_follower = part.item_id, True
+        elif (after is not None and after != latest) or (awaits_follower and _is_cut_message(entry)):
+            return False
+        else:
+            awaits_follower = False
+    return not awaits_follower
+
+
 def _reasoning_ids(entries: list[Entry]) -> set[str]:
-    ids = (entry.part.item_id for entry in entries if isinstance(entry.part, Reasoning))
-    return {id for id in ids if id is not None}
+    return {id for entry in entries if type(entry.part) is Reasoning and (id := entry.part.item_id) is not None}
 
 
 def _is_cut_message(entry: Entry) -> bool:
     """A message that never got its id cannot be the follower of anything."""
-    has_no_id = isinstance(entry.part, Text) and not optional_str(entry.notes.item, "id")
+    has_no_id = type(entry.part) is Text and not optional_str(entry.notes.item, "id")
     return has_no_id and bool(entry.notes.after) and not entry.imported

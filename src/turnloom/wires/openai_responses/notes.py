@@ -25,7 +25,7 @@ class PartNotes(BasePartNotes, kw_only=True):
 
     def fits(self, part: Part) -> bool:
         kind = self.item.get("type", "function_call")
-        return not isinstance(part, ToolUse) or (type(kind) is str and kind in CALLS)
+        return type(part) is not ToolUse or (type(kind) is str and kind in CALLS)
 
 
 class TurnNotes(BaseTurnNotes, kw_only=True):

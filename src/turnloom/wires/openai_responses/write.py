@@ -50,7 +50,7 @@ class ResponsesWriter(Writer[PartNotes, TurnNotes]):
         return imported or (is_fetchable(media) and not media.media_type.startswith(("video/", "image/svg")))
 
     def takes_cache_mark(self, entry: Entry, role: str) -> bool:
-        return role != "assistant" and not isinstance(entry.part, Native)
+        return role != "assistant" and type(entry.part) is not Native
 
     def stays_open(self, call: Entry, result: Entry | None) -> bool:
         return result is None and call.notes.item.get("async") is True
@@ -105,15 +105,15 @@ class ResponsesWriter(Writer[PartNotes, TurnNotes]):
         items: list[Json] = []
         for entry in entries:
             part, notes = entry.part, entry.notes
-            if isinstance(part, Reasoning):
+            if type(part) is Reasoning:
                 items.append(reasoning_item(part, notes))
-            elif isinstance(part, ToolUse):
+            elif type(part) is ToolUse:
                 items.append(self._call_items.setdefault(entry, call_item(part, notes)))
-            elif isinstance(part, Media):
+            elif type(part) is Media:
                 for item in items:
                     if item.get("id") == notes.result_of:
                         item["result"] = base64_of(part)
-            elif isinstance(part, Text) or notes.content:
+            elif type(part) is Text or notes.content:
                 _add_content(items, entry)
             else:
                 items.append(item_fields(notes))
@@ -123,9 +123,7 @@ class ResponsesWriter(Writer[PartNotes, TurnNotes]):
 def _input_items(message: Message) -> list[Json]:
     """An imported item with no type of ours may stand among the user's parts."""
     items: list[Json] = []
-    for is_item, run in groupby(
-        message.entries, lambda entry: isinstance(entry.part, Native) and bool(entry.notes.item)
-    ):
+    for is_item, run in groupby(message.entries, lambda entry: type(entry.part) is Native and bool(entry.notes.item)):
         if is_item:
             items += (item_fields(entry.notes) for entry in run)
             continue
@@ -144,7 +142,7 @@ def _add_content(items: list[Json], entry: Entry) -> None:
     """Adds a text to the message that it came in, or starts one."""
     part, fields, last = entry.part, item_fields(entry.notes), items[-1] if items else {}
     is_message = last.get("type") == "message" and last.get("id") == fields.get("id")
-    says_more = bool(entry.notes.content) or (isinstance(part, Text) and part.refusal)
+    says_more = bool(entry.notes.content) or (type(part) is Text and part.refusal)
     if "id" in fields or (entry.imported and says_more):
         content = output_content(part, entry.notes)
         if is_message and type(last.get("content")) is list and ("id" in fields or entry.notes.continues):
