@@ -10,12 +10,14 @@ from pathlib import Path
 from .targets import TARGETS
 
 _WORKER = """
-import importlib, pkgutil, sys, atheris
+import contextlib, importlib, pkgutil, sys, atheris
 with atheris.instrument_imports(include=["turnloom"]):
-    import turnloom.ui, turnloom.wires
-    # A wire's modules are otherwise imported on first use, too late for their coverage to guide the fuzzer.
-    for module in pkgutil.walk_packages(turnloom.wires.__path__, "turnloom.wires."):
-        importlib.import_module(module.name)
+    import turnloom
+    # Most modules are otherwise imported on first use, too late for their coverage to guide the fuzzer.
+    for module in pkgutil.walk_packages(turnloom.__path__, "turnloom."):
+        if not module.name.endswith(".__main__"):
+            with contextlib.suppress(ImportError):  # It needs an extra that is not installed.
+                importlib.import_module(module.name)
 from fuzz.targets import TARGETS
 atheris.Setup(sys.argv[1:], TARGETS[sys.argv[1]].run)
 atheris.Fuzz()
