@@ -26,8 +26,6 @@ from .notes import Notes
 from .partial_json import PartialJson
 from .spans import SpanUnit, with_spans
 
-__all__ = ["CallDraft", "Draft", "GrowingDraft", "MediaDraft", "ReasoningDraft", "TextDraft", "parse_arguments"]
-
 
 class Draft:
     """A part that does not grow, and the base of those that do.

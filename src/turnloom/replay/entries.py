@@ -43,10 +43,7 @@ def notes_of(item: Message | Turn, index: int, writer: AnyWriter) -> Any:
     """The notes of a message or turn, with what its parser had to change reported."""
     if item.state is None:
         return writer.no_turn_notes
-    try:
-        notes = unpack(item.state, writer.target.wire, writer.target.provider, writer.turn_notes)
-    except DamagedState as damage:
-        raise RenderError(f"{place(index, None)}: its state is damaged: {damage}") from None
+    notes = own_notes(item.state, writer.turn_notes, writer, place(index, None))
     if notes is None:
         fields = _keys_of(item.state)
         if "message" in fields or (isinstance(item, Message) and fields - _BOOKKEEPING):

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec.structs import replace
 
+from ...assembly.arguments import parse_arguments
 from ...assembly.builder import Builder, derived_id
-from ...assembly.drafts import parse_arguments
 from ...assembly.notes import Notes, pack, unpack
 from ...model import jsontext
 from ...model.parts import Media, Native, Part, Reasoning, Text, ToolResult, ToolUse
