@@ -75,8 +75,12 @@ class Ending(Struct, Generic[T], frozen=True):
     raw_reason: str | None
     usage: Usage
     notes: T
-    # The model refused in words, as opposed to being stopped by a filter.
     has_refusal_text: bool
+
+    @property
+    def is_refusal_in_words(self) -> bool:
+        """The model refused in words, as opposed to being stopped by a filter. Some wires call that a normal end."""
+        return self.reason == "refusal" and self.has_refusal_text and not self.raw_reason
 
 
 class Emitter(ABC, Generic[P, T]):

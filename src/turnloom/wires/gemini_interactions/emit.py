@@ -108,8 +108,7 @@ class InteractionsEmitter(Emitter[PartNotes, TurnNotes]):
         return {"id": self.head.id, "object": "interaction", "model": self.head.model, "status": status}
 
     def _final(self, ending: Ending[TurnNotes]) -> Json:
-        is_in_words = ending.reason == "refusal" and ending.has_refusal_text and not ending.raw_reason
-        notes, status = ending.notes, "completed" if is_in_words else self.stop_reason(ending)
+        notes, status = ending.notes, "completed" if ending.is_refusal_in_words else self.stop_reason(ending)
         own_fields = {"continuation_token": notes.continuation_token, "environment_id": notes.environment_id}
         return self._interaction(status) | extras(own_fields | {"usage": _usage(ending.usage)}, ())
 

@@ -1,12 +1,10 @@
 """Emits Chat Completions responses. A turn of this wire keeps the dialect that it came in."""
 
-from copy import deepcopy
-
 from msgspec.structs import replace
 
 from ...assembly.notes import merge
 from ...framing.writing import GAP, sse_event
-from ...model.parts import Media, Native, Reasoning, Text, ToolUse
+from ...model.parts import Media, Native, Reasoning, Text, ToolUse, copy_of
 from ...model.turns import StopReason, Usage
 from ..base.emitter import Block, Emitter, Ending, Head, Write, delta_writer, total_tokens, web_sources
 from ..base.fields import Json, extras
@@ -50,7 +48,7 @@ class ChatEmitter(Emitter[PartNotes, TurnNotes]):
         self._last_lists: Json = {}  # The SDK cannot join a list whose entries have no index, so each goes out once.
 
     def streams(self, block: Block[PartNotes]) -> bool:
-        return not isinstance(block.part, Reasoning) or self._reasoning.streams(block.part, block.notes)
+        return not isinstance(block.part, Reasoning) or block.part.encrypted is None
 
     def start(self) -> bytes:
         return self._chunk({"role": "assistant"})
@@ -95,8 +93,7 @@ class ChatEmitter(Emitter[PartNotes, TurnNotes]):
         return self._response("chat.completion", choice) | _usage(ending.usage)
 
     def stop_reason(self, ending: Ending[TurnNotes]) -> str:
-        is_in_words = ending.reason == "refusal" and ending.has_refusal_text and not ending.raw_reason
-        return "stop" if is_in_words else super().stop_reason(ending)
+        return "stop" if ending.is_refusal_in_words else super().stop_reason(ending)
 
     def _response(self, kind: str, choice: Json) -> Json:
         return {"id": self.head.id, "object": kind, "created": 0, "model": self.head.model, "choices": [choice]}
@@ -149,7 +146,7 @@ class ChatEmitter(Emitter[PartNotes, TurnNotes]):
 
     def _call_delta(self, call: ToolUse, notes: PartNotes) -> Json:
         is_free_text = isinstance(call.input, str) and call.input == call.arguments
-        entry = deepcopy(
+        entry = copy_of(
             call_block(replace(call, id=self.id_of(call), input=call.input if is_free_text else None), notes)
         )
         if notes.legacy and "function" in entry:

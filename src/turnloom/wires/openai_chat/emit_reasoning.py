@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ...framing.writing import GAP, around_gaps
 from ...model.parts import Reasoning, Summary
 from ..base.emitter import Block, Write, encode_text
-from ..base.fields import Json, extras
+from ..base.fields import Json
 from .blocks import PLAIN_REASONING_FIELDS, put_signature, reasoning_entry
 from .notes import PartNotes
 
@@ -18,9 +18,6 @@ class ReasoningDeltas:
         self._details = 0
         self._places: dict[Block[PartNotes], Json] = {}  # For each opened block: what tells its entry from others.
         self._signed: set[Block[PartNotes]] = set()
-
-    def streams(self, part: Reasoning, notes: PartNotes) -> bool:
-        return part.encrypted is None
 
     def whole(self, part: Reasoning, notes: PartNotes) -> Json:
         field, text = _field_of(part, notes), part.display_text() or ""
@@ -89,4 +86,4 @@ def _fragment(field: str, part: Reasoning) -> Json:
     if field == _DETAILS:
         key = "summary" if isinstance(part.text, Summary) else "text"
         return {"type": f"reasoning.{key}", key: GAP}
-    return extras({"type": "thinking", "thinking": [{"type": "text", "text": GAP}] if field == "content" else GAP}, ())
+    return {"type": "thinking", "thinking": [{"type": "text", "text": GAP}] if field == "content" else GAP}

@@ -130,8 +130,7 @@ class ResponsesEmitter(Emitter[PartNotes, TurnNotes]):
         return {**fields, "output": output, "error": None, "incomplete_details": None, **settings, "usage": None}
 
     def _final_response(self, ending: Ending[TurnNotes]) -> Json:
-        is_in_words = ending.reason == "refusal" and ending.has_refusal_text and not ending.raw_reason
-        reason = "completed" if is_in_words else self.stop_reason(ending)
+        reason = "completed" if ending.is_refusal_in_words else self.stop_reason(ending)
         output = [self._output.final_form(item) for item in self._output.items]
         response = self._response("completed" if reason == "completed" else "incomplete", output)
         details = None if reason in ("completed", "incomplete") else {"reason": reason}
