@@ -114,6 +114,21 @@ def test_the_paths_agree_whatever_field_a_plain_delta_has(wire):
                 check_shortcut(encode([*stream[:at], changed, *stream[at + 1 :]], wire), wire)
 
 
+def test_both_paths_refuse_the_arguments_of_an_interactions_call_with_no_name():
+    step = Interactions.step(
+        {"type": "function_call", "id": "c1"},
+        {"type": "arguments_delta", "arguments": ""},  # This opens the part, so that the shortcut gets the next.
+        {"type": "arguments_delta", "arguments": "{}"},
+    )
+    body = encode(Interactions.interaction(step, status="requires_action"), "gemini-interactions")
+    check_shortcut(body, "gemini-interactions")
+    assembler = tl.Assembler("gemini-interactions")
+    assembler.feed(body)
+    assembler.close()
+    turn = assembler.turn
+    assert (turn.status, turn.error.kind, list(turn.tool_calls)) == ("failed", "unreadable", [])
+
+
 def test_what_a_plain_chat_chunk_says_beside_its_delta_is_read():
     events = [{"choices": [{"delta": {"content": text}}]} for text in "abc"] + ["[DONE]"]
     events[1] |= {"id": "late", "model": "later"}

@@ -103,8 +103,10 @@ class InteractionsReader(Reader):
             draft, text = step.text, delta.text
         elif isinstance(delta, _Summary):
             draft, text = step.summary, delta.content.text
-        else:
+        elif step.call is not None and step.call.part.name:
             draft, text = step.call, delta.text
+        else:
+            return None  # `read` refuses the arguments of a call with no name.
         if draft is None or not text:
             return None
         if self.resumed and (self._events_to_skip or event.event_id in self._ids_before_resume):
